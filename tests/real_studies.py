@@ -1,9 +1,11 @@
-"""Random subsets of real people, each with a random model, for the convergence run."""
+"""Random subsets of real people, with a random model or with labels assigned at random."""
 
+import itertools
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
+import pandas as pd
 from simulated import restart
 from support import shared_csv
 
@@ -22,6 +24,16 @@ FAMILIES = {
 }
 ON_LOG_SCALE = ["exponential", "exponential", "simplified", "zhao", "weibull", "linear"]
 WITH_ZEROS = ["exponentiated", "exponentiated", "simplified", "zben", "ihs", "weibull"]
+
+# The cells of the relabelling run
+MODELS = {"default": {}, "censored": {"censor": 0.5}, "hurdle": {"zeros": "~ 1"}}
+CELLS = [
+    " ".join(cell)
+    for cell in itertools.product(
+        ["between", "within"], ["id", "id/condition"], ["15", "40"], MODELS
+    )
+]
+PER_SAMPLE = 4  # Relabellings of one sample of people, which share the fit without labels.
 
 
 @cache
@@ -132,3 +144,29 @@ def rival_gains(model, res, seed):
             other = rival()
             gains[name] = other.llf - res.llf - other.integration_error
     return gains
+
+
+@lru_cache(len(CELLS))
+def sample(cell, number):
+    """People at two delays; or, for half the samples with one series each, the alcohol task."""
+    design, re, size, _ = cell.split()
+    rng = np.random.default_rng([number, CELLS.index(cell)])
+    if (design, re) == ("between", "id") and number % 2:
+        frame = shared_csv("data/apt.csv").dropna(subset="y")
+    else:
+        frame = source("delay")
+        frame = frame[frame.condition.isin(rng.choice(frame.condition.unique(), 2, replace=False))]
+    return frame[frame.id.isin(rng.choice(frame.id.unique(), int(size), replace=False))]
+
+
+def relabelled(cell, seed):
+    """Half of the people in each group; or each person's two delays, swapped or not by a coin."""
+    frame = sample(cell, seed // PER_SAMPLE)
+    rng = np.random.default_rng([seed, CELLS.index(cell), 1])
+    person, people = pd.factorize(frame.id)
+    if cell.startswith("between"):
+        second = rng.permutation(len(people))[person] % 2 == 1
+    else:
+        swapped = rng.random(len(people))[person] < 0.5
+        second = (frame.condition == frame.condition.max()) ^ swapped
+    return frame.assign(label=np.where(second, "b", "a"))

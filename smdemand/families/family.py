@@ -88,6 +88,8 @@ class LogisticPart:
     event: Array
     ambiguous: bool
     """Whether an answer that looks like the event can also arise without it."""
+    if_separated: str
+    """What it means that the terms separate the events, and the ways out."""
 
 
 class Chances(NamedTuple):

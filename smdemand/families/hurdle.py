@@ -25,10 +25,14 @@ _SHARP = Limit(
     part=Part("log_breakpoint", "the log breakpoint", "identity"),
     sentence="The likelihood was highest as the hurdle's slope went to infinity, so the fit is "
     "that limit, in which buying stops at one log-normally distributed breakpoint price.",
-    refusal="the hurdle heads for sharp breakpoints, but that limit needs each innermost group of "
-    "re to have one breakpoint of its own. If breakpoints differ between a person's conditions, "
-    "use re='id/condition'. If they do not, use re='id', with no term in zeros that varies within "
-    "a person. Or use censor= instead.",
+    refusal="the hurdle heads for sharp breakpoints, but that limit needs each person or series to "
+    "have one breakpoint of its own. If breakpoints differ between a person's conditions, use "
+    "re='id/condition'. If they do not, drop the terms and slopes of zeros that vary within a "
+    "person. Or use censor= instead.",
+)
+_SEPARATED = (
+    "the zeros are confined to the highest price, or to some values of a term, so the chance of "
+    "one is 0 or 1 elsewhere. Drop that term, or leave out zeros= and use censor= instead."
 )
 _ACCUMULATED = (
     "Each series ended at its first zero, so the hurdle gives the hazard of stopping, and the "
@@ -91,7 +95,8 @@ class Hurdle(Wrapper):
 
     def logistic(self, y: Array, price: Array) -> LogisticPart:
         log_price = np.log(price + self.offset)
-        return LogisticPart(_ZEROS, _SLOPE, log_price, self.is_zero(y), self.base.has_zeros)
+        zero = self.is_zero(y)
+        return LogisticPart(_ZEROS, _SLOPE, log_price, zero, self.base.has_zeros, _SEPARATED)
 
     def log_odds(self, given: Given) -> Array:
         return _log_odds(given, np.log(given.x + self.offset))

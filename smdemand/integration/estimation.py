@@ -20,12 +20,13 @@ _FIRST_RADIUS, _LEAST_RADIUS = 0.6, 0.3  # The trust region of the first stage, 
 # The rough search, on the starting rules. "Per unit" amounts are multiplied by the number of units.
 _ROUGH_STEPS, _ROUGH_NOISE_PER_UNIT = 40, 0.003  # Its most steps, and the error of its values.
 _ROUGH_GAIN, _ROUGH_GAIN_PER_UNIT = 0.1, 0.002  # It ends when a step predicts a smaller gain.
+_NESTED_GAIN = 0.25  # Refined rules cost more with nested effects, so it goes on to this share.
 _LOST_BY, _LOST_BY_PER_UNIT = 1, 0.04  # A fit is abandoned if it ends this far below `to_beat`.
 _NEW_MODES = 0.3  # It goes on if a search for modes then adds more than this to the likelihood.
 # The final search, on the working rules
 _TOLERANCE = 1e-6  # It has converged when a step predicts a smaller gain.
 # The longest last step that is not evaluated: usually, and where evaluations are costly.
-_UNSEEN_STEPS = (5e-4, 0.02)
+_UNSEEN_STEPS = (5e-4, 0.1)
 _LOST_FINALLY = 0.1  # A fit is not checked if it ends this far below `to_beat`.
 _LEAST_NOISE, _NOISE_MULTIPLE = 1e-9, 10  # Its values' error: rounding, and working tolerances.
 _QUICK_STEPS, _STRICTNESS = 7, (1.0, 0.05, 0.003)  # After so many steps, refine at each in turn.
@@ -37,7 +38,7 @@ _RIDGE_STRICTNESS = ((0.4, 0.005), (0.15, 0.05))
 _MOST_CHECKS, _CHECK_FLOOR, _CHECK_MULTIPLE = 6, 1e-5, 3
 _STILL = 0.03  # Corrections to the values still hold after a move that gains less than this.
 _MOST_RIDGE_COST = 3e6  # No finer rules are tried for a ridge if an evaluation has more work.
-_BOUNDARY_DISTANCE, _BOUNDARY_LOSS = 0.02, 1e-4  # A boundary this near in theta and llf is reached.
+_BOUNDARY_DISTANCE, _BOUNDARY_LOSS = 0.1, 1e-4  # A boundary this near in theta and llf is reached.
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Fit:
 class Ascent:
     """Newton's method from one start: `roughly` on cheap rules, then `finish` on refined ones.
 
-    A subclass may end it early in `give_up`, or move it onto a boundary in `jump`.
+    A subclass may end it early in `give_up`, move it onto a boundary in `jump`, or off one in
+    `release`.
     """
 
     def __init__(self, likelihood: Marginal, start: Array, space: Space, maxiter: int) -> None:
@@ -93,6 +95,10 @@ class Ascent:
         """A point to go on from, in a smaller space, if steps would only crawl toward it."""
         return None
 
+    def release(self, theta: Array, evaluation: Evaluation) -> tuple[Array, Space] | None:
+        """A point to go on from, in a larger space, if a boundary is holding the search back."""
+        return None
+
     def floor(self, to_beat: float) -> float:
         """The value on the starting rules below which a search is not expected to beat this."""
         return to_beat - _LOST_BY - _LOST_BY_PER_UNIT * self.n_units * self.integrated
@@ -101,20 +107,18 @@ class Ascent:
         """Maximise on the starting rules. With no rules, that is the maximum itself."""
         if not self.integrated:
             return self._converge(_LEAST_NOISE, -np.inf)
-        gain, noise = (
-            _ROUGH_GAIN + _ROUGH_GAIN_PER_UNIT * self.n_units,
-            _ROUGH_NOISE_PER_UNIT * self.n_units,
-        )
+        gain = _ROUGH_GAIN + _ROUGH_GAIN_PER_UNIT * self.n_units
+        gain *= _NESTED_GAIN if len(self.likelihood.hierarchy.integrals) > 1 else 1.0
         climb = partial(
             self._maximize,
             _ROUGH_STEPS,
             tolerance=gain,
-            noise=noise,
+            noise=_ROUGH_NOISE_PER_UNIT * self.n_units,
             rough=True,
             floor=self.floor(to_beat),
         )
         optimum = climb()
-        if not self.gave_up and self.likelihood.search(self.theta, around=False) > _NEW_MODES:
+        if not self.gave_up and self.likelihood.search(self.theta, beside=False) > _NEW_MODES:
             optimum = climb()
         return optimum
 
@@ -195,6 +199,9 @@ class Ascent:
             )
             self.theta, self.radius = found.theta, found.radius
             self.steps += found.iterations
+            is_over = self.gave_up or self.steps >= self.maxiter or found.value < options["floor"]
+            if not (jumps or is_over) and found.evaluation.is_finite():
+                jumps.extend(filter(None, [self.release(self.theta, found.evaluation)]))
             if not jumps:
                 return replace(found, iterations=self.steps)
             self.theta, self.space = jumps.pop()
@@ -202,10 +209,12 @@ class Ascent:
     def _converge(self, noise: float, floor: float) -> Optimum:
         """Maximise. Rules are fitted again as the search moves, and tightened if it crawls."""
 
+        def unseen() -> float:
+            return _UNSEEN_STEPS[int(self.likelihood.cost > COSTLY)] * self.integrated
+
         def climb(most: int) -> Optimum:
-            unseen = _UNSEEN_STEPS[int(self.likelihood.cost > COSTLY)] * self.integrated
             return self._maximize(
-                most, tolerance=_TOLERANCE, noise=noise, unseen_step=unseen, floor=floor
+                most, tolerance=_TOLERANCE, noise=noise, unseen_step=unseen(), floor=floor
             )
 
         stricter = iter(_STRICTNESS if self.integrated else ())
@@ -221,7 +230,10 @@ class Ascent:
             if strictness:
                 self.likelihood.refine(self.theta, strictness)
         if optimum.evaluation.is_finite() and (zeros := _on_boundary(optimum, self.space)).any():
-            self.theta, self.fixed = np.where(zeros, 0.0, self.theta), self.fixed | zeros
+            step = np.where(zeros, -self.theta, 0.0)
+            self.theta, self.fixed = self.theta + step, self.fixed | zeros
+            if np.abs(step).max() < unseen():
+                self.likelihood.assume(self.theta, optimum.evaluation.moved(step))
             optimum = climb(self.maxiter)
         return optimum
 

@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from smdemand.integration.integral import Integral, Steps
+from smdemand.integration.integral import Integral
 from smdemand.integration.integrand import Integrand, Link, Mixture, Sum
 from smdemand.integration.refine import Refined, Tolerance, refine, search
+from smdemand.integration.steps import Steps
 from smdemand.numerics.arrays import Array, constant_within, first_rows
 from smdemand.numerics.jets import Jet
 from smdemand.numerics.likelihood import Evaluation
@@ -79,6 +80,8 @@ class Level:
     """Each cell's unit."""
     effects: Sequence[Effect]
     mixture: ZeroUnits | None = None
+    is_stepped: bool = False
+    """Whether its rules resolve the steps."""
 
 
 class Hierarchy:
@@ -103,16 +106,19 @@ class Hierarchy:
         for i, coordinate in enumerate(coordinates):
             added = [([key], e.columns[i][:, None]) for key, e in effects.items() if i in e.columns]
             self.coordinates[i] = Linear.of([(coordinate.columns, coordinate.matrix), *added])
+        self._log_odds = [steps.level, steps.slope] if steps else []
         below, first = np.arange(n_cells), n_parameters
         for level in levels:
             steps = self._sum_into(level.units[first_rows(below)], steps)
             if level.effects:
-                self._integrate(dict(enumerate(level.effects, first)), steps)
+                self._integrate(dict(enumerate(level.effects, first)), steps, level.is_stepped)
                 steps = None
             if mixture := level.mixture:
                 self.top = Mixture(self.top, mixture.zeros, mixture.is_probability)
                 self.coordinates.append(mixture.log_odds)
             below, first = level.units, first + len(level.effects)
+        for integral in (integrals := self.integrals):
+            integral.is_rough = len(integrals) > 1
 
     @property
     def integrals(self) -> list[Integral]:
@@ -180,10 +186,10 @@ class Hierarchy:
             hessians[:, left.columns[:, None], right.columns] += block / 2 if i == j else block
         return hessians + hessians.swapaxes(1, 2)
 
-    def search(self, parameters: Array, *, around: bool) -> float:
+    def search(self, parameters: Array, *, beside: bool) -> float:
         """Search for each unit's posterior modes at every level. See `refine.search`."""
         with np.errstate(all="ignore"):
-            return search(self.top, np.arange(self.n_units), self.point(parameters), around=around)
+            return search(self.top, np.arange(self.n_units), self.point(parameters), beside=beside)
 
     def refine(self, parameters: Array, tolerance: Tolerance) -> Refined:
         """Fit the rules to these parameters."""
@@ -212,6 +218,7 @@ class Hierarchy:
         if not np.array_equal(parents, np.arange(len(parents))):
             self.top = Sum(self.top, parents, links, len(self.coordinates))
         self.coordinates, self.n_units = coordinates, len(first)
+        self._log_odds = [k.parent for k in links if k.child in self._log_odds]
         if steps is None:
             return None
         level, slope = (
@@ -219,7 +226,7 @@ class Hierarchy:
         )
         return replace(steps, level=level[0], slope=slope[0]) if len(level + slope) == 2 else None
 
-    def _integrate(self, effects: Mapping[int, Effect], steps: Steps | None) -> None:
+    def _integrate(self, effects: Mapping[int, Effect], steps: Steps | None, stepped: bool) -> None:
         entries: dict[tuple[int, int], list[Any]] = {}
         for i, own in enumerate(self.coordinates):
             random = np.isin(own.columns, list(effects))
@@ -227,5 +234,7 @@ class Hierarchy:
                 for dimension, parameter in effects[column].loadings:
                     entries.setdefault((i, dimension), []).append(([parameter], weights[:, None]))
             self.coordinates[i] = Linear.of(own.terms(~random))
-        self.top = Integral(self.top, self.n_units, len(self.coordinates), list(entries), steps)
+        size, log_odds = len(self.coordinates), sorted(set(self._log_odds))
+        self.top = Integral(self.top, self.n_units, size, list(entries), steps, log_odds * stepped)
+        self._log_odds = log_odds + [size + n for n, (i, _) in enumerate(entries) if i in log_odds]
         self.coordinates += map(Linear.of, entries.values())

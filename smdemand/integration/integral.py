@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from smdemand.integration import rules
+from smdemand.integration import rules, steps
 from smdemand.integration.integrand import Integrand, Point, select
 from smdemand.integration.louis import Louis
 from smdemand.integration.modes import (
@@ -22,7 +22,6 @@ from smdemand.integration.modes import (
 from smdemand.integration.nodes import (
     Nodes,
     Posteriors,
-    breaks_of,
     measure_shapes,
     nodes_by_mode,
     point_nodes,
@@ -31,7 +30,7 @@ from smdemand.integration.nodes import (
 from smdemand.numerics import jets
 from smdemand.numerics.arrays import Array, members, run_starts
 from smdemand.numerics.jets import Jet
-from smdemand.numerics.newton import covariance_root, solve, times
+from smdemand.numerics.newton import covariance_root, positive_qr, solve, times
 
 MOST_PRODUCT_DIMENSIONS = 5
 _NODES_AT_ONCE = 200_000  # The most nodes in one batch of integrals.
@@ -44,19 +43,7 @@ _MODE_TOLERANCE, _OUTER_MODE_TOLERANCE, _LAPLACE_MODE_TOLERANCE = 0.01, 0.1, 1e-
 _MOST_OUTER_STEPS = 15  # Each step of an outer search integrates the inner level.
 _SEARCH_STARTS = np.array([-4.5, -1.5, 1.5, 4.5])  # Where other modes are sought, in prior SDs.
 _FURTHEST_START = 40  # No search starts further out than this many prior SDs.
-_SHARP = 8.0  # Steps narrower than 1 / _SHARP prior SDs get panel breakpoints of their own.
-_VERTICAL = 1e-5  # Steps narrower than this many prior SDs are taken as vertical.
-_SHARP_CURVATURE = 1e8  # The curvature that a sharp step counts for, in prior SDs.
-
-
-@dataclass(frozen=True)
-class Steps:
-    """The integrand has logistic steps where x[level] + x[slope] * position = 0."""
-
-    level: int
-    slope: int
-    positions: Array
-    """Units by steps, padded with NaN."""
+_OUTER_GUIDE = 16.0  # The steepest step that an outer search for modes sees, in prior SDs.
 
 
 @dataclass(frozen=True)
@@ -99,6 +86,8 @@ class Integral(Integrand):
 
     Its coordinates are the integrand's `size`, then the `entries` of M as (coordinate, dimension).
     It keeps each unit's last modes as starting values, and its quadrature `orders` by dimension.
+    `log_odds` are the coordinates in the units of a logistic part whose steps the rules resolve:
+    `own_steps`, or else those of the integral inside.
     """
 
     def __init__(
@@ -107,19 +96,21 @@ class Integral(Integrand):
         n_units: int,
         size: int,
         entries: Sequence[tuple[int, int]],
-        steps: Steps | None = None,
+        own_steps: steps.Steps | None = None,
+        log_odds: Sequence[int] = (),
     ) -> None:
         self.integrand, self.n_units, self.size, self.entries = integrand, n_units, size, entries
         self.coordinates = sorted({i for i, _ in entries})
         self.dimension = 1 + max(k for _, k in entries)
-        self.steps = steps if steps and steps.level == self.coordinates[0] else None
+        self.steps, self.log_odds = own_steps, log_odds
+        self._is_stepped = self.coordinates[0] in log_odds
         self.is_product = self.dimension <= MOST_PRODUCT_DIMENSIONS
         self.sizes_by_order = rules.NODES if self.is_product else rules.SOBOL_NODES
         self.orders = np.ones((self.dimension if self.is_product else 1, n_units), dtype=np.intp)
         self.is_centred = self.is_product and not integrand.has_integral
         """Whether each dimension is centred on its conditional modes, which takes searches."""
-        self.is_rough = integrand.has_integral and self.dimension > 1
-        """Whether the rule is still the cheapest that gives a Newton step: two nodes an axis."""
+        self.is_rough = False
+        """Whether the rule is the cheapest that gives a Newton step, as it is until refined."""
         if self.is_centred:
             self.orders[0] = 2
         last = self.coordinates[self.dimension - 1 :]
@@ -154,7 +145,7 @@ class Integral(Integrand):
     def use_laplace(self) -> None:
         """Use one node per unit. That needs exact modes, and gives no derivatives."""
         self.orders, self.tolerance = np.zeros_like(self.orders), _LAPLACE_MODE_TOLERANCE
-        self.steps, self.shaped = None, False
+        self._is_stepped = self.shaped = False
 
     def evaluate(self, units: Array, x: Point, wrt: frozenset[int]) -> Jet:
         posteriors = self.locate(units, x)
@@ -165,13 +156,13 @@ class Integral(Integrand):
         loadings, rotation = self._triangular_loadings(x)
         x = list(x[: self.size])
         # Newton's method fails on a nearly vertical step, so the search sees a gentler one.
-        soft: Array = np.ones(loadings[:, 0].shape)
         guide, guide_x = loadings, list(x)
-        if self.steps:
-            soft[0] = _SHARP / np.maximum(loadings[0, 0], _SHARP)
-            guide = loadings * soft[:, None]
-            for i in (self.steps.level, self.steps.slope):
-                guide_x[i] = x[i] * (soft[0] if soft.shape[1] > 1 else soft[0, 0])
+        if self._is_stepped:
+            steepest = steps.SHARP if self.steps else _OUTER_GUIDE
+            soft = steepest / np.maximum(loadings[0, 0], steepest)
+            guide = np.concatenate([loadings[:1] * soft, loadings[1:]])
+            for i in self.log_odds:
+                guide_x[i] = x[i] * (soft if len(soft) > 1 else soft[0])
         base = np.empty((len(self.coordinates), len(units)))
         for row, i in enumerate(self.coordinates):
             base[row] = guide_x[i]
@@ -210,26 +201,15 @@ class Integral(Integrand):
         if len(units) == self.n_units and np.isfinite(modes.value).all():
             self._remember(units, n_modes, modes, base.take(item, axis=1), of_items(guide, item))
 
-        breaks, scales = breaks_of(n_modes, modes.point[0], modes.root[0, 0])
-        step_curvature = np.zeros(len(units))
-        if self.steps and (sharp := soft[0] < 1).any():
-            width = np.where(sharp, 1 / loadings[0, 0], np.nan)[:, None]
-            breaks, scales = self._with_steps(units, x, width, breaks, scales)
-            # Nodes must keep their side of a step, so they follow this coordinate fully.
-            step_curvature += np.nan_to_num(_SHARP_CURVATURE * width[:, 0] ** 2)
         posteriors = Posteriors(
-            units,
-            x,
-            self.coordinates,
-            loadings,
-            rotation,
-            modes,
-            n_modes,
-            breaks,
-            scales,
-            step_curvature,
-            gained,
+            units, x, self.coordinates, loadings, rotation, modes, n_modes, gained
         )
+        if self._is_stepped and not search:
+            posteriors = (
+                steps.cut_by_own(posteriors, self.steps)
+                if self.steps
+                else steps.cut_by_inner(posteriors, self.integrand)
+            )
         if search or not self.shaped:
             return posteriors
         dimensions = self.dimension - self.ends_in_parabola
@@ -254,11 +234,16 @@ class Integral(Integrand):
     def n_nodes(self, posteriors: Posteriors, items: Array, orders: Array) -> Array:
         """About how many nodes these evaluation points have at these orders."""
         sizes = self.sizes_by_order[orders]
-        if not self.is_centred:
-            return sizes.prod(axis=0) * posteriors.n_modes[items]
-        n_breaks = (~np.isnan(posteriors.breaks[items])).sum(axis=1)
-        sizes[0] = np.where(n_breaks > 1, (n_breaks + 1) * rules.PANEL_SIZES[orders[0]], sizes[0])
-        return sizes.prod(axis=0)
+        n_breaks = (~np.isnan(posteriors.breaks[0][items])).sum(axis=1) if self.is_centred else 1
+        n_steps = posteriors.cuts.counts[items] if posteriors.cuts else 0
+        panels = (n_breaks + n_steps + 1) * rules.PANEL_SIZES[orders[0]]
+        first = np.where(n_breaks + n_steps > 1, panels, sizes[0])
+        if posteriors.cuts:
+            pieces = np.maximum(n_steps - 1, 1) * rules.TRUNCATED_SIZES.take(orders[0], mode="clip")
+            first = np.where(posteriors.cuts[items].are_truncated(orders[0]), pieces, first)
+        return (
+            first * sizes[1:].prod(axis=0) * (1 if self.is_centred else posteriors.n_modes[items])
+        )
 
     def node_batches(
         self, posteriors: Posteriors, items: Array, orders: Array, *, values_only: bool = False
@@ -284,6 +269,7 @@ class Integral(Integrand):
                         centre=bool(orders.any()),
                         ends_in_parabola=self.ends_in_parabola,
                         values_only=values_only,
+                        rough=self.is_rough,
                     ),
                 )
             else:
@@ -302,11 +288,11 @@ class Integral(Integrand):
     ) -> Nodes:
         """A rule that follows each mode's normal fit. `source` picks each item's `orders`."""
         orders = orders[:, source]
-        if self.is_rough:
+        if self.is_product:
+            return product_nodes(self.integrand, posteriors, items, orders, rough=self.is_rough)
+        if self.is_rough and self.integrand.has_integral:
             return point_nodes(posteriors, items, np.full(len(items), 2 * self.dimension))
-        if not self.is_product:
-            return point_nodes(posteriors, items, rules.SOBOL_NODES[orders[0]])
-        return product_nodes(self.integrand, posteriors, items, orders)
+        return point_nodes(posteriors, items, rules.SOBOL_NODES[orders[0]])
 
     def blocks(
         self, posteriors: Posteriors, items: Array, nodes: Nodes, wrt: frozenset[int]
@@ -331,22 +317,8 @@ class Integral(Integrand):
         transposed = np.zeros((n, self.dimension, len(self.coordinates)))
         for (i, k), value in zip(self.entries, values, strict=True):
             transposed[:, k, self.coordinates.index(i)] = value
-        rotation, upper = np.linalg.qr(transposed, mode="complete")
-        signs = np.ones((n, self.dimension))
-        signs[:, : min(upper.shape[1:])] -= 2 * (np.diagonal(upper, axis1=1, axis2=2) < 0)
-        loadings = (upper * signs[:, :, None]).transpose(2, 1, 0)
-        return loadings.copy(), (rotation * signs[:, None, :]).transpose(1, 2, 0).copy()
-
-    def _with_steps(
-        self, units: Array, x: Point, width: Array, breaks: Array, scales: Array
-    ) -> tuple[Array, Array]:
-        assert self.steps is not None
-        level, slope = (np.reshape(x[i], (-1, 1)) for i in (self.steps.level, self.steps.slope))
-        steps = -(level + slope * self.steps.positions[units]) * width
-        steps[np.abs(steps - breaks[:, :1]) > rules.REACH] = np.nan
-        # The integrand is smooth on each side of a vertical step, so nodes need not crowd there.
-        step_scales = np.where(width < _VERTICAL, scales[:, :1], np.minimum(width, scales[:, :1]))
-        return np.hstack([breaks, steps]), np.hstack([scales, step_scales + 0 * steps])
+        rotation, upper = positive_qr(transposed)
+        return upper.transpose(2, 1, 0).copy(), rotation.transpose(1, 2, 0).copy()
 
     def _remember(
         self, units: Array, n_modes: Array, modes: Modes, base: Array, loadings: Array

@@ -77,6 +77,10 @@ class Marginal(Likelihood):
         self._last = (theta.copy(), found) if weights is None else None
         return found
 
+    def assume(self, theta: Array, evaluation: Evaluation) -> None:
+        """Take this as the evaluation at a point very near the last, which saves making one."""
+        self._last = (theta.copy(), evaluation)
+
     @property
     def has_rules(self) -> bool:
         """Whether there is a quadrature to refine."""
@@ -86,15 +90,15 @@ class Marginal(Likelihood):
         """Keep the last evaluation's modes. Those of a rejected step would be poor starts."""
         self.hierarchy, self._moved = self._moved or self.hierarchy, None
 
-    def search(self, theta: Array, *, around: bool = True) -> float:
+    def search(self, theta: Array, *, beside: bool = True) -> float:
         """Search the range of the prior for each unit's modes, unless done already near `theta`.
 
-        It returns the log mass that new modes add. See `refine.search` for `around`.
+        It returns the log mass that new modes add. See `refine.search` for `beside`.
         """
         gained, self._last = 0.0, None
-        for kind in (False, True)[: 1 + (around and len(self.hierarchy.integrals) > 1)]:
+        for kind in (False, True)[: 1 + (beside and len(self.hierarchy.integrals) > 1)]:
             if np.abs(theta - self._searched_at.get(kind, np.inf)).max() > _NO_NEW_MODES:
-                gained += self.hierarchy.search(self.transform @ theta, around=kind)
+                gained += self.hierarchy.search(self.transform @ theta, beside=kind)
                 self._searched_at = self._searched_at | {kind: theta}
         return gained
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _NEGLIGIBLE, _ORDER_STEP, _SLIGHT = 17.0, 3.0, 12.0
 # Searches for conditional modes: the squared final step for nodes and for shapes; the most steps.
 _CENTRING_TOLERANCE, _SHAPE_TOLERANCE, _CENTRING_STEPS = 0.25, 0.25, 25
 _SAME_POINT, _SAME_LOG_SCALE = 0.5, 0.3  # Modes this near, in SDs and log SD, share a breakpoint.
+_STEP_CURVATURE = 1e8  # The curvature that a vertical step counts for, in prior SDs.
 _MOST_PADDING = 6  # A block's size is at least this many times its padding.
 
 
@@ -38,15 +40,27 @@ class Posteriors:
     modes: Modes
     """Those of each evaluation point in turn, highest first."""
     n_modes: Array
-    breaks: Array
-    """Each evaluation point's panel breakpoints along t[0], padded with NaN: modes, then steps."""
-    scales: Array
-    step_curvature: Array
-    """The curvature in the first coordinate that stands for steps which no node can see."""
     gained: float = 0.0
     """How far the modes that a search found lie above those that were known, in all."""
     shapes: Array | None = None
     """For each dimension, the stretch and skew of each evaluation point's rule."""
+    cuts: rules.Cuts | None = None
+    """The steps across t[0]."""
+
+    @cached_property
+    def breaks(self) -> tuple[Array, Array]:
+        """Each evaluation point's modes along t[0], and their scales, padded with NaN."""
+        return breaks_of(self.n_modes, self.modes.point[0], self.modes.root[0, 0])
+
+    @cached_property
+    def step_curvature(self) -> Array:
+        """A curvature in the first coordinate that stands for steps which no node can see.
+
+        Nodes must keep their side of such a step, so they follow this coordinate fully.
+        """
+        if self.cuts is None:
+            return np.zeros(len(self.units))
+        return np.where(self.cuts.are_fixed, _STEP_CURVATURE / self.loadings[0, 0] ** 2, 0.0)
 
     def main_modes(self, which: Array | slice = slice(None)) -> Modes:
         """The highest mode at these evaluation points."""
@@ -56,8 +70,9 @@ class Posteriors:
         """The integrand's coordinates for these evaluation points, shifted by these effects."""
         point, loadings = select(self.x, items), of_items(self.loadings, items)
         for row, i in enumerate(self.coordinates):
-            for k in range(min(row + 1, len(t))):
-                point[i] = point[i] + loadings[row, k] * t[k]
+            for k in range(len(t)):
+                if k <= row or self.loadings[row, k].any():
+                    point[i] = point[i] + loadings[row, k] * t[k]
         return point
 
 
@@ -108,6 +123,7 @@ def product_nodes(
     centre: bool = False,
     ends_in_parabola: bool = False,
     values_only: bool = False,
+    rough: bool = False,
 ) -> Nodes:
     """A rule per dimension. With `centre`, each is centred on its own conditional modes.
 
@@ -118,14 +134,20 @@ def product_nodes(
     counts = posteriors.n_modes[items]
     guess = members(posteriors.n_modes, items)[1]
     t, root = posteriors.modes.point.take(guess, axis=1), posteriors.modes.root.take(guess, axis=2)
-    breaks, scales = posteriors.breaks[items], posteriors.scales[items]
+    breaks, scales = (each[items] for each in posteriors.breaks)
+    cuts = posteriors.cuts and posteriors.cuts[items]
     log_weight, deficit = np.zeros((2, len(items)))
     for j in range(dimension):
         shapes = None
         if posteriors.shapes is not None and j < len(posteriors.shapes):
             shapes = posteriors.shapes[j].take(items[owner], axis=1)
         parent, place, added = rules.place(
-            _lowered(orders[j][owner], deficit), breaks, scales, shapes
+            _lowered(orders[j][owner], deficit),
+            breaks,
+            scales,
+            shapes,
+            None if j else cuts,
+            rules.ROUGH_SIZES if rough and j > (dimension - 2) * centre else rules.HERMITE_SIZES,
         )
         owner, log_weight = owner[parent], log_weight[parent] + added - 0.5 * place * place
         if j + 1 == dimension:
@@ -249,8 +271,7 @@ def nodes_by_mode(
         posteriors,
         modes=modes,
         n_modes=np.ones(len(item), dtype=np.intp),
-        breaks=modes.point[0][:, None],
-        scales=modes.root[0, 0][:, None],
+        cuts=posteriors.cuts and posteriors.cuts[items[item]],
     )
     nodes = rule(single, np.arange(len(item)), item)
     node, mode = members(counts, item[nodes.owner])

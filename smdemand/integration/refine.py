@@ -55,32 +55,28 @@ class Refined:
         return float(abs(self.corrections.sum()) + np.sqrt((self.corrections**2).sum()))
 
 
-def search(integrand: Integrand, units: Array, x: Point, *, around: bool) -> float:
+def search(integrand: Integrand, units: Array, x: Point, *, beside: bool) -> float:
     """Search the range of the prior for modes, and return the log mass that new ones add.
 
-    Inner levels are searched at the outer modes, and with `around`, to each side of them too.
+    Inner levels are searched at the outer modes. With `beside`, only inner levels are searched, to
+    each side of those modes.
     """
     if isinstance(integrand, Sum) and integrand.has_integral:
-        return search(integrand.child, *integrand.expand(units, x)[1:], around=around)
+        return search(integrand.child, *integrand.expand(units, x)[1:], beside=beside)
     if isinstance(integrand, Mixture):
-        return search(integrand.child, units, x[:-1], around=around)
+        return search(integrand.child, units, x[:-1], beside=beside)
     if not isinstance(integrand, Integral):
         return 0.0
     gained = 0.0
     if integrand.integrand.has_integral:
         posteriors = integrand.locate(units, x)
-        modes, each = posteriors.modes, unravel_runs(posteriors.n_modes)[0]
-        if around:
-            sides = np.concatenate([modes.root, -modes.root], axis=1)
-            beside = (modes.point[:, None] + _PROBE * sides).reshape(len(modes.point), -1)
-            every = np.tile(each, sides.shape[1])
-            search(
-                integrand.integrand, units[every], posteriors.point(every, beside), around=around
-            )
-        else:
-            gained = search(
-                integrand.integrand, units[each], posteriors.point(each, modes.point), around=around
-            )
+        t, each = posteriors.modes.point, unravel_runs(posteriors.n_modes)[0]
+        if beside:
+            sides = np.concatenate([posteriors.modes.root, -posteriors.modes.root], axis=1)
+            t, each = (t[:, None] + _PROBE * sides).reshape(len(t), -1), np.tile(each, 2 * len(t))
+        gained = search(integrand.integrand, units[each], posteriors.point(each, t), beside=beside)
+        if beside:
+            return gained
     return gained + integrand.locate(units, x, search=True).gained
 
 
@@ -112,6 +108,7 @@ def refine(
         )
         return replace(inner, values=jets.value_of(integrand.mixed(units, x[-1], inner.values)))
     assert isinstance(integrand, Integral)
+    integrand.is_rough = False
     posteriors = integrand.locate(units, x)
     inner, missed = Refined(np.zeros(0), np.zeros(0)), np.zeros(len(units))
     if integrand.integrand.has_integral:
@@ -131,7 +128,7 @@ def refine(
         often = repeats * _OUTER_NODES ** min(integrand.dimension, _OUTER_DIMENSIONS)
         inner = refine(integrand.integrand, units[owner], point, tolerance, often, own_shares)
         inner = replace(inner, corrections=inner.corrections / (2 * integrand.dimension))
-        missed, integrand.is_rough = integrals(inner.values) - integrals(plain().value), False
+        missed = integrals(inner.values) - integrals(plain().value)
     cost = repeats * integrand.integrand.work
     budget = max(_MOST_WORK / cost, _MOST_WORK_PER_UNIT * len(units) / integrand.integrand.work)
     allowed = np.outer(

@@ -223,14 +223,13 @@ class MixedModel(Model, Generic[R]):
             view, start_params = self._matching(start_params)
             start = view.layout, view._check_params(start_params)
         keep_freed_memory()
-        with work.counted(_LEAST_WORK + _WORK_PER_ROW * len(self.endog), show=progress) as done:
+        with work.counted(_LEAST_WORK + _WORK_PER_ROW * len(self.endog), show=progress):
             solution = Search(self.problem, start, held, maxiter).solve(laplace=laplace)
         # A fit at a limit has other parameters, so each fit has its own view of the model.
         model = request.model = self._view(solution.layout, laplace)
         estimate = solution.estimate(
             held,
             laplace=laplace,
-            out_of_work=done.is_spent,
             sandwich=model._strata.clustered,
             suspects="" if solution.fit.converged else self._suspects(),
         )
@@ -370,7 +369,7 @@ class MixedModel(Model, Generic[R]):
 
         if fits(self.layout) or not self.has_data:
             return self, params
-        possible = [*self.problem.attainable_limits, *filter(None, [self.problem.sharp_limit])]
+        possible = [*self.problem.attainable_limits, *filter(None, [self.problem.stepping.limit])]
         sets = (some for n in range(len(possible) + 1) for some in combinations(possible, n))
         found = list(filter(fits, map(self.problem.layout, sets)))
         return (self._view(found[0], self._laplace) if len(found) == 1 else self), params

@@ -17,7 +17,7 @@ from smdemand.mixed.layout import MixedLayout
 from smdemand.mixed.sample import Sample
 from smdemand.mixed.separation import saturated_directions
 from smdemand.mixed.starts import Starts
-from smdemand.mixed.thresholds import Thresholds
+from smdemand.mixed.thresholds import Stepping
 from smdemand.numerics.arrays import (
     Array,
     combine_codes,
@@ -30,10 +30,6 @@ from smdemand.numerics.arrays import (
 # Log-odds run over this many times the range of the other predictors: those of a logistic part,
 # and those of a mixture.
 _LOG_ODDS_SIZE, _MIXTURE_SIZE = 4.0, 2.0
-# With this many logits between neighbouring rows, a logistic part is already a step.
-_STEP_LOGITS = 10.0
-# Rules without panel breakpoints resolve an edge no narrower than one part in this of an SD.
-_STEEPEST_SMOOTH = 20.0
 # Cells are padded to the longest, so one is cut up if it passes both this and thrice the mean.
 _LONGEST_CELL = 32
 
@@ -79,9 +75,11 @@ class Problem(Sample):
             boundaries += [entries[some] for some in covariance.vanishing()]
         fixed, (zeros, constraint) = ~layout.reported, layout.constraint(held)
         fixed[zeros] = True
-        return Space(
-            lower, fixed, boundaries, constraint, self.frozen(layout, theta).T @ layout.scaling
-        )
+        # The likelihood has a corner where inner groups share a threshold, so a search stays there.
+        if not theta[shared := self.stepping.inner_entries(layout)].any():
+            fixed[shared] = True
+        frozen = self.frozen(layout, theta).T @ layout.scaling
+        return Space(lower, fixed, boundaries, constraint, frozen)
 
     def frozen(self, layout: MixedLayout, theta: Array) -> Array:
         """Columns: the changes of the working vector that a mixture's boundary leaves idle."""
@@ -107,13 +105,15 @@ class Problem(Sample):
             for part in self.spec.varying
         }
         levels = self.nesting.hierarchy_levels(rows, moves, layout.entries, flat=laplace)
+        for depth in self.stepping.depths * (not laplace):
+            levels[-1 - depth] = replace(levels[-1 - depth], is_stepped=True)
         if self.mixture:
             levels = self._with_mixture(levels, rows, layout.index[self.mixture.name], laplace)
         steps = None
-        if self.thresholds and self.logistic:
-            centres = self.thresholds.centres[self.innermost[rows], None]
+        if self.stepping.thresholds and self.logistic:
+            centres = self.stepping.thresholds.centres[self.innermost[rows], None]
             terms[0].append((layout.index[self.logistic.slope.name], centres))
-            steps = None if laplace else self.thresholds.steps
+            steps = None if laplace else self.stepping.thresholds.steps
         coordinates = list(map(Linear.of, terms))
         hierarchy = Hierarchy(cells, len(rows), coordinates, layout.size, levels, steps)
         if len(hierarchy.integrals) > 1 and not self.mixture and self.spec.family.has_zeros:
@@ -163,7 +163,9 @@ class Problem(Sample):
         if sizes.max() > (longest := int(max(_LONGEST_CELL, 3 * sizes.mean()))):
             cells = cells.copy()
             cells[order] = combine_codes(cells[order], unravel_runs(sizes)[1] // longest)
-        origin = self.thresholds.centres[self.innermost] if self.thresholds else 0.0
+        origin = (
+            self.stepping.thresholds.centres[self.innermost] if self.stepping.thresholds else 0.0
+        )
         terms = spec.family.terms(self.y, self.x, self.rows_on_curve, origin)
         return Cells(spec.curve, spec.family, terms, self.x, cells, order), first_rows(cells)
 
@@ -175,43 +177,9 @@ class Problem(Sample):
         return [name for name, shape in self.spec.shapes.items() if shape.link == "inverse"]
 
     @cached_property
-    def thresholds(self) -> Thresholds | None:
-        """The logistic part's thresholds, if each innermost unit has just one, and its own."""
-        if self.logistic is None or not self.spec.blocks:
-            return None
-        weights = self.nesting.weights(self.logistic.part.name, -1)
-        columns = np.hstack([self.matrices[self.logistic.part.name], weights])
-        if weights.any(axis=1).all() and constant_within(columns, self.innermost).all():
-            excused = self.all_zero[self.series] if self.mixture else False
-            return Thresholds(self.logistic, self.innermost, excused)
-        return None
-
-    @property
-    def sharp_limit(self) -> str | None:
-        """The logistic part's slope, if the maximum could lie where that is infinite."""
-        possible = self.logistic and self.thresholds and self.thresholds.can_be_sharp
-        return self.logistic.slope.name if possible and self.logistic else None
-
-    def is_step(self, layout: MixedLayout, theta: Array) -> bool:
-        """Whether a finite slope has grown so steep that the sharp limit can stand for it."""
-        if layout.renamed or not (self.sharp_limit and self.thresholds):
-            return False
-        slope = layout.scaling[layout.index[self.sharp_limit][0]] @ theta
-        return bool(slope * self.thresholds.typical_gap > _STEP_LOGITS)
-
-    def has_hidden_steps(self, layout: MixedLayout, theta: Array) -> bool:
-        """Whether the logistic part is a step in an effect whose rules have no panels for it."""
-        if self.logistic is None:
-            return False
-        working, resolved, hidden = layout.transform @ theta, 1.0, 0.0
-        innermost = len(self.nesting.levels) - 1
-        for number, block in enumerate(self.spec.blocks):
-            factor = layout.covariances[number].factor(working[layout.entries[number]])
-            variances = (factor**2).sum(axis=1) * (self.nesting.matrices[number] ** 2).mean(axis=0)
-            variances *= np.array(block.parts) == self.logistic.part.name
-            panels = (self.nesting.depths(number) == innermost) & (self.thresholds is not None)
-            resolved, hidden = resolved + variances[panels].sum(), hidden + variances[~panels].sum()
-        return bool(hidden > _STEEPEST_SMOOTH**2 * resolved)
+    def stepping(self) -> Stepping:
+        """The steps of the logistic part, if there is one."""
+        return Stepping(self)
 
     def is_noiseless(self, layout: MixedLayout, theta: Array) -> bool:
         """Whether sigma is vanishing because the effects alone can fit every answer."""

@@ -254,9 +254,10 @@ class MixedResults(Results):
         start = self.params.mask([p.parts == own[0].parts for p in self.model.parameters], 0.0)
         with batch_of_fits():
             restricted = self.model.fit(start, **options)
-        if not restricted.converged:
+        try:
+            statistic, p, df = self.compare_lr_test(restricted)
+        except ValueError:  # One of the two fits is not at its maximum.
             return super()._boundary_test(chosen)
-        statistic, p, df = self.compare_lr_test(restricted)
         return [statistic, p, df, np.nan], "a chance is 0 or 1, so this is a likelihood-ratio test"
 
     def _notes(self) -> list[str]:

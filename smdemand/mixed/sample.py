@@ -9,8 +9,14 @@ import numpy as np
 from smdemand.core.design import check_rank
 from smdemand.core.variables import Variables, group_codes
 from smdemand.mixed.nesting import Nesting
-from smdemand.mixed.separation import SATURATED, logistic_fit, unseen_directions
+from smdemand.mixed.separation import (
+    SATURATED,
+    infinite_directions,
+    logistic_fit,
+    unseen_directions,
+)
 from smdemand.mixed.specification import Specification
+from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array, constant_within, first_rows
 
 
@@ -98,6 +104,21 @@ class Sample:
                     f"{part}={spec.designs[part].formula!r} has no intercept, which {name}='fit' "
                     f"needs because {name} and {part} trade off. Add the intercept, or fix {name}."
                 )
+
+    def refuse_separation(self) -> None:
+        """Refuse a logistic part whose fixed terms alone can rule its event in or out somewhere."""
+        if (logistic := self.logistic) is None:
+            return
+        design = self.spec.designs[logistic.part.name]
+        matrix = np.column_stack([self.matrices[logistic.part.name], logistic.regressor])
+        is_infinite = np.abs(infinite_directions(matrix, logistic.event)).sum(axis=1) > 1e-6
+        if is_infinite.any():
+            names = [f"{logistic.part.name}_{name}" for name in design.names]
+            listed = checks.listing(np.array([*names, logistic.slope.name])[is_infinite], 4)
+            raise ValueError(
+                f"With {logistic.part.name}={design.formula!r}, there is no finite estimate of "
+                f"{listed}: {logistic.if_separated}"
+            )
 
     def _check_size(self) -> None:
         spec = self.spec

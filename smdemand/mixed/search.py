@@ -24,6 +24,9 @@ _ODD_SHARE, _MANY_SUBJECTS = 0.025, 300
 _OUTLYING = 5  # A subject is odd whose squared score is this many times ln(n) times its mean.
 # Restarts end at this share of the work allowed. One that stalled may gain this much when refined.
 _RESTART_SHARE, _STALLED_MARGIN = 0.3, 3.0
+_GENTLE_LOGITS = 0.5  # In a larger study, so gentle a slope is not on its way to the sharp limit.
+_ROUGH_ERROR = 0.2  # A paused search may be this much higher than its rules say.
+_LEAD = 1.0  # The sharp limit is refined first if it is within this of the best.
 _MOST_FAILURES = 3  # No more searches are refined after so many that found no maximum.
 # Restarts multiply one part's SDs by the first of these, and another part's by the second.
 _WIDER, _NARROWER = 2.0, 0.35
@@ -31,6 +34,8 @@ _WIDER, _NARROWER = 2.0, 0.35
 _STEEPER = 1.8
 # Restarts try these working values of a shape with an attainable limit, unless it is this near.
 _OTHER_SHAPES, _NEAR_SHAPE = (0.0, 0.7), 0.08
+_FLAT = 1e-5  # A direction with less curvature than this holds no information.
+NO_FINITE_MAXIMUM = "The likelihood has no single maximum at finite values"
 _OUT_OF_WORK = (
     "It used all the work that is allowed for data of this size. The work multiplies with each "
     "random effect, so try fewer in re=, or go on from here with fit(start_params=res.params)."
@@ -45,13 +50,14 @@ class Solution:
     layout: MixedLayout
     frozen: Array
     """See `Problem.frozen`."""
+    advice: str
+    """Why the search found no maximum, if it did not, and what to try."""
 
     def estimate(
         self,
         held: Mapping[str, float],
         *,
         laplace: bool,
-        out_of_work: bool,
         sandwich: Array,
         suspects: str,
     ) -> Estimate:
@@ -84,7 +90,7 @@ class Solution:
             unidentified=unidentified,
             sandwich=sandwich,
             suspects=suspects,
-            advice=_OUT_OF_WORK if out_of_work else ADVICE,
+            advice=self.advice,
             notes=notes + [limit.note for limit in layout.limits.values()],
         )
 
@@ -109,15 +115,19 @@ class Search:
         """
         problem, first = self.problem, self._run(self.problem.layout())
         # Laplace's approximation has no sharp limit, so it starts from wherever this search ended.
-        if problem.sharp_limit and not laplace and self._holds_at(problem.sharp_limit):
-            self._run(problem.layout([problem.sharp_limit]))
-        leader = max(self.runs, key=lambda run: run.prospect)
+        if not laplace:
+            self._try_sharp(first)
+        leader = max(self.runs, key=_promise)
         restarted = self._is_doubtful(leader) and self._restart(leader)
+        if not self.start and (other := leader.without_rare_zeros()) is not None:
+            self._run(leader.layout, other)
         best = self._finish()
-        if not laplace and problem.has_hidden_steps(best.layout, best.theta):
+        if not laplace and problem.stepping.is_hidden(best.layout, best.theta):
             raise ValueError(self._why_no_limit())
-        if best is not first and best.layout.renamed:
-            best = self._unless_passed(best, first)
+        if best.layout.renamed:
+            best = self._unless_passed(best)
+        if not (_fit_of(best).converged or self.held or self.start):
+            problem.refuse_separation()
         if not (_fit_of(best).converged or restarted) and self._restart(best):
             best = self._finish()
         fit, layout = _with_true_value(_fit_of(best)), best.layout
@@ -127,7 +137,8 @@ class Search:
         reached = [name for name in problem.attainable_limits if theta[layout.index[name][0]] == 0]
         layout = layout.at([*layout.limits, *reached])
         optimum = replace(fit.optimum, free=fit.optimum.free & layout.reported)
-        return Solution(replace(fit, optimum=optimum), layout, problem.frozen(layout, theta))
+        frozen, advice = problem.frozen(layout, theta), _advice(best)
+        return Solution(replace(fit, optimum=optimum), layout, frozen, advice)
 
     def _run(self, layout: MixedLayout, theta: Array | None = None) -> Run:
         if theta is None and self.start and self.start[0].renamed == layout.renamed:
@@ -151,7 +162,7 @@ class Search:
 
     def _finish(self) -> Run:
         """Refine each search that may prove best, from the most promising, and return the best."""
-        for run in sorted(self.runs, key=lambda run: -run.prospect):
+        for run in sorted(self.runs, key=_promise, reverse=True):
             ended = [other.fit for other in self.runs if other.fit]
             done = [fit for fit in ended if fit.converged]
             if not done and len(ended) >= _MOST_FAILURES:
@@ -171,11 +182,18 @@ class Search:
         best = Multistart(TIE, fits).best
         return next(run for run in finished if run.fit is best)
 
-    def _unless_passed(self, limit: Run, finite: Run) -> Run:
-        """The sharp limit, unless the finite search was already higher when it paused."""
+    def _unless_passed(self, limit: Run) -> Run:
+        """The sharp limit, unless a finite search was already higher when it paused."""
         problem, to_beat = self.problem, _fit_of(limit).optimum.value + TIE
-        paused = finite.gave_up and problem.is_step(finite.layout, finite.theta)
-        if not paused or problem.has_hidden_steps(finite.layout, finite.theta):
+        paused = [
+            run
+            for run in self.runs
+            if run.gave_up and problem.stepping.is_step(run.layout, run.theta)
+        ]
+        finite = max(paused, key=lambda run: run.last_value, default=None)
+        if finite is None or problem.stepping.is_hidden(finite.layout, finite.theta):
+            return limit
+        if finite.last_value < to_beat - _ROUGH_ERROR:
             return limit
         if not finite.likelihood.accurate(finite.theta, derivatives=False).value > to_beat:
             return limit
@@ -183,11 +201,21 @@ class Search:
         finite.fit = finite.finish(finite.rough)
         return finite if finite.fit.value > to_beat else limit
 
-    def _holds_at(self, slope: str) -> bool:
-        """Whether the held parameters still exist at this limit."""
-        return set(self.held) <= {
-            p.name for p in MixedLayout(self.problem.spec, [slope]).parameters
-        }
+    def _try_sharp(self, finite: Run) -> None:
+        """Search at the sharp limit, if it could be higher and the held parameters exist there."""
+        problem, stepping = self.problem, self.problem.stepping
+        is_gentle = stepping.steepness(finite.layout, finite.theta) < _GENTLE_LOGITS
+        if not stepping.limit or (is_gentle and finite.n_units > _MANY_SUBJECTS and not self.start):
+            return
+        layout = problem.layout([stepping.limit])
+        roles = [p.role for p in layout.parameters if p.name in self.held]
+        if len(roles) < len(self.held):
+            return
+        if len(inner := stepping.inner_entries(layout)) and not {"sd", "correlation"} & set(roles):
+            theta = problem.starts.theta(layout)
+            theta[inner] = 0.0
+            self._run(layout, theta)
+        self._run(layout)
 
     def _why_no_limit(self) -> str:
         options, logistic = self.problem.spec.options, self.problem.logistic
@@ -200,7 +228,7 @@ class Search:
         """Whether a search failed, has few subjects for its variances, or fits several badly."""
         optimum, problem, layout = run.rough, self.problem, run.layout
         if run.gave_up or not (optimum.converged or run.integrated):
-            return not problem.has_hidden_steps(layout, run.theta)
+            return not problem.stepping.is_hidden(layout, run.theta)
         if not layout.entries:
             return bool(problem.spec.curve.rate_restarts)
         if run.n_units > _MANY_SUBJECTS:
@@ -261,6 +289,21 @@ class Search:
         fit = ascent.finish(ascent.roughly())
         true = exact.likelihood.accurate(fit.optimum.theta, derivatives=False).value
         return replace(fit, error=abs(true - fit.value))
+
+
+def _advice(run: Run) -> str:
+    curvature = _fit_of(run).optimum.curvature
+    if run.is_degenerate:
+        return f"{NO_FINITE_MAXIMUM}: it rises as some curve nears a step or a line. {ADVICE}"
+    if work.current().is_spent:
+        return _OUT_OF_WORK
+    if run.steps and np.abs(curvature[:1]).sum() < _FLAT:
+        return f"{NO_FINITE_MAXIMUM}: it is level in that direction, or levels off. {ADVICE}"
+    return ADVICE
+
+
+def _promise(run: Run) -> float:
+    return run.prospect + _LEAD * len(run.layout.renamed)
 
 
 def _fit_of(run: Run) -> Fit:

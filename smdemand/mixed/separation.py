@@ -13,6 +13,8 @@ SATURATED = 12.0
 """Log-odds beyond this size count as being on the boundary."""
 # A search is heading for a chance of 0 when the log-odds and their Newton step are below these.
 _SMALL, _FALLING = -3.0, -0.8
+_RISING = 0.3  # A chance leaves 0 if the log-likelihood's slope in it is above this.
+_FEW_EVENTS = 4  # So few series of zeros may all come from the curve.
 _STEPS = 40
 
 
@@ -61,14 +63,49 @@ def infinite_directions(matrix: Array, event: Array) -> Array:
     return unseen_directions(matrix, settled)
 
 
-def to_boundary(matrix: Array, coefficients: Array, step: Array) -> Array | None:
+def to_boundary(matrix: Array, coefficients: Array, step: Array, gradient: Array) -> Array | None:
     """The coefficients with the chances that this Newton step sends toward 0 put there, if any."""
     log_odds = matrix @ coefficients
     falling = (log_odds < _SMALL) & (log_odds > -SATURATED) & (matrix @ step < _FALLING)
-    if not falling.any():
+    moved = _moved(matrix, coefficients, falling, -BOUNDARY)
+    # Where the likelihood is convex, Newton's step points downhill.
+    return None if moved is None or gradient @ (moved - coefficients) < 0 else moved
+
+
+def off_boundary(matrix: Array, coefficients: Array, gradient: Array) -> Array | None:
+    """The coefficients with each chance of 0 that would raise the likelihood made small, if any."""
+    log_odds = matrix @ coefficients
+    if not (low := log_odds < -SATURATED).any():
         return None
-    directions = unseen_directions(matrix, ~falling & (np.abs(log_odds) < SATURATED))
-    move = np.linalg.lstsq(matrix @ directions, -(BOUNDARY + log_odds) * falling, rcond=None)[0]
+    directions, (rows, row) = (
+        saturated_directions(matrix, coefficients),
+        np.unique(matrix[low], axis=0, return_inverse=True),
+    )
+    slopes = np.linalg.lstsq((rows @ directions).T, gradient @ directions, rcond=None)[0]
+    low[low] = (slopes > _RISING * np.exp(rows @ coefficients))[row.ravel()]
+    return _moved(matrix, coefficients, low, _SMALL)
+
+
+def without_rare(matrix: Array, coefficients: Array, event: Array) -> Array | None:
+    """The coefficients with a chance of 0 wherever it rests on a few events, if anywhere."""
+    row = np.unique(matrix, axis=0, return_inverse=True)[1].ravel()
+    rare = (np.bincount(row, event) <= _FEW_EVENTS)[row]
+    rare &= np.abs(matrix @ coefficients) < SATURATED
+    if not 0 < event[rare].sum() <= 2 * _FEW_EVENTS:
+        return None
+    return _moved(matrix, coefficients, rare, -BOUNDARY)
+
+
+def _moved(matrix: Array, coefficients: Array, rows: Array, target: float) -> Array | None:
+    """The coefficients with these rows on the target's side of the boundary, if they can be.
+
+    No other row that is off the boundary moves.
+    """
+    if not rows.any():
+        return None
+    log_odds = matrix @ coefficients
+    directions = unseen_directions(matrix, ~rows & (np.abs(log_odds) < SATURATED))
+    move = np.linalg.lstsq(matrix @ directions, (target - log_odds) * rows, rcond=None)[0]
     moved = coefficients + directions @ move
-    changed = np.abs(matrix @ moved - log_odds) > 1e-6
-    return moved if changed.any() and (np.abs(matrix @ moved) > SATURATED)[changed].all() else None
+    is_saturated = np.abs(matrix @ moved) > SATURATED
+    return moved if (is_saturated[rows] == (target < -SATURATED)).all() else None

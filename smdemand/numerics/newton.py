@@ -11,6 +11,7 @@ from smdemand.numerics.arrays import Array
 
 _SMALLEST_RADIUS = 1e-9  # A problem stops when its steps must be shorter than this.
 _GROWTH, _SHRINKAGE = 2, 4  # The radius over an accepted step, and a rejected step over the radius.
+_ALIKE = 0.7  # A Newton step is like the last if it goes this share as far the same way.
 _PROGRESS = 0.9  # A step whose loss may be noise must cut the decrement to this share.
 
 
@@ -45,7 +46,7 @@ def maximize_each(
     """
     state = evaluate(slice(None), start.copy())
     point, value, step, decrement, extras = state
-    radii = np.full(len(value), radius)
+    radii, boosts = np.full(len(value), radius), np.ones(len(value))
     for _ in range(maxiter):
         active = np.flatnonzero(
             (decrement > tolerance) & (radii > _SMALLEST_RADIUS) & (value + 2 * decrement > floor)
@@ -54,12 +55,15 @@ def maximize_each(
             break
         move = step[:, active]
         full = np.sqrt((move * move).sum(axis=0))
-        length = np.minimum(full, radii[active])
+        length = np.minimum(full * boosts[active], radii[active])
         trial = evaluate(active, point[:, active] + move * (length / full))
         gain = trial.value - value[active]
         better = (gain > 0) | ((gain >= -noise) & (trial.decrement < _PROGRESS * decrement[active]))
         grown = np.maximum(_GROWTH * length, radii[active])
         radii[active] = np.where(better, grown, length / _SHRINKAGE)
+        # On an exponential slope Newton's steps all have one length, so they are lengthened.
+        is_alike = (trial.step * move).sum(axis=0) > _ALIKE * full * full
+        boosts[active] = np.where((gain > 0) & is_alike, _GROWTH * np.fmax(length / full, 0.5), 1.0)
         kept = active[better]
         for old, new in zip((*state[:4], *extras), (*trial[:4], *trial.extras), strict=True):
             old[..., kept] = new[..., better]
@@ -80,6 +84,14 @@ def covariance_root(precision: Array, least: float) -> Array:
         root[j, j] = 1.0
         root[j:, j] /= np.sqrt(np.fmax(np.abs(pivot), least))
     return root
+
+
+def positive_qr(matrices: Array) -> tuple[Array, Array]:
+    """Each matrix, along the first axis, as a rotation times a triangle with no negative pivot."""
+    rotation, upper = np.linalg.qr(matrices, mode="complete")
+    signs = np.ones(matrices.shape[:2])
+    signs[:, : min(upper.shape[1:])] -= 2 * (np.diagonal(upper, axis1=1, axis2=2) < 0)
+    return rotation * signs[:, None, :], upper * signs[:, :, None]
 
 
 def times(matrix: Array, vector: Array) -> Array:

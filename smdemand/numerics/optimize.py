@@ -25,6 +25,7 @@ _SMALLEST_RADIUS, _SMALLEST_ROUGH_RADIUS = 1e-7, 1e-2  # A search stalls at a sm
 _MOST_IDLE, _IDLE_RATIO = 5, 0.6  # or after more steps that fail to cut the predicted gain so far.
 # A rough search
 _EDGE, _EDGE_TOLERANCE = 0.9, 0.1  # Past this share of the radius, a step has this much tolerance.
+_CAUTIOUS_GAIN = 2.0  # It ignores upward curvature while it can gain this many tolerances so.
 _ROUGH_LAST_STEP = 0.3  # The longest final step that it takes without an evaluation.
 # The secular equation: its most iterations, and the share of the radius that a step may reach.
 _SECULAR_STEPS, _SECULAR_SLACK = 30, 1.05
@@ -122,6 +123,12 @@ def maximize(
             )
         step = _bounded_step(quadratic, lower - theta, radius)
         predicted = quadratic.gain(step)
+        if rough and quadratic.curvature[:1].sum() < 0:
+            # Far from a maximum, upward curvature seldom lasts for the length of a step.
+            concave = quadratic.reflected()
+            cautious = _bounded_step(concave, lower - theta, radius)
+            if (gain := concave.gain(cautious)) > _CAUTIOUS_GAIN * tolerance:
+                step, predicted = cautious, gain
         target = np.where(step <= lower - theta, lower, theta + step)
         length = float(np.linalg.norm(step))
         if constraint:
@@ -168,6 +175,11 @@ class _Quadratic:
 
     def gain(self, step: Array) -> float:
         return float(step @ self.gradient + 0.5 * step @ self.hessian @ step)
+
+    def reflected(self) -> _Quadratic:
+        """The model with each upward curvature turned downward."""
+        hessian = self.hessian + 2 * self.axes * np.minimum(self.curvature, 0) @ self.axes.T
+        return _Quadratic(self.gradient, hessian, self.free, self.normals)
 
     def at_maximum(self, tolerance: float, settled: Array | float) -> bool:
         if not len(self.slope):

@@ -2,7 +2,7 @@
 
 python tests/benchmarks/real_convergence.py [FIRST_SEED LAST_SEED [N_JOBS [CSV]]]
 
-Seeds below 1,100 were used in tuning. Times are processor seconds on one core. A restart and a
+Seeds below 1,600 were used in tuning. Times are processor seconds on one core. A restart and a
 nested model challenge each fit that took under a second, and every fifth of the others.
 """
 
@@ -18,6 +18,8 @@ from joblib import Parallel, delayed
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from real_studies import rival_gains, study
 
+from smdemand.mixed.search import NO_FINITE_MAXIMUM
+
 
 def run(seed):
     about, model = study(seed)
@@ -25,7 +27,9 @@ def run(seed):
     started, res, message = time.process_time(), None, ""
     try:
         res = model().fit(progress=False)
-        outcome = "converged" if res.converged else "unconverged"
+        message = "" if res.converged else res.estimate.notes[-1].partition("errors. ")[2]
+        outcome = "no maximum" if NO_FINITE_MAXIMUM in message else "unconverged"
+        outcome = "converged" if res.converged else outcome
     except Exception as error:
         outcome, message = "refused" if type(error) is ValueError else "crashed", str(error)
     row = {"seed": seed, **about, "outcome": outcome, "seconds": time.process_time() - started}
@@ -55,7 +59,7 @@ def report(runs):
 
 
 if __name__ == "__main__":
-    first, last, n_jobs = [*map(int, sys.argv[1:4]), *[1100, 1600, -1][len(sys.argv[1:4]) :]]
+    first, last, n_jobs = [*map(int, sys.argv[1:4]), *[1600, 2100, -1][len(sys.argv[1:4]) :]]
     rows = []
     for row in Parallel(n_jobs, return_as="generator")(map(delayed(run), range(first, last))):
         rows.append(row)

@@ -18,56 +18,19 @@ import json
 import signal
 import sys
 import warnings
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import SHARED
 
 import smdemand as smd
 
-MODELS = {"default": {}, "censored": {"censor": 0.5}, "hurdle": {"zeros": "~ 1"}}
-CELLS = [
-    " ".join(cell)
-    for cell in itertools.product(
-        ["between", "within"], ["id", "id/condition"], ["15", "40"], MODELS
-    )
-]
-PER_SAMPLE = 4  # Relabellings of one sample of people, which share the fit without labels.
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from real_studies import CELLS, MODELS, PER_SAMPLE, relabelled, sample
+
 METRICS = ["q0", "alpha", "pmax", "omax"]
 TESTS = ["summary", "wald_test_terms", "contrast", "population contrast", "compare_lr_test"]
-
-
-@cache
-def source(name):
-    return pd.read_csv(SHARED / f"data/{name}.csv").dropna(subset="y")
-
-
-@lru_cache(len(CELLS))
-def sample(cell, number):
-    """People at two delays; or, for half the samples with one series each, the alcohol task."""
-    design, re, size, _ = cell.split()
-    rng = np.random.default_rng([number, CELLS.index(cell)])
-    if (design, re) == ("between", "id") and number % 2:
-        frame = source("apt")
-    else:
-        frame = source("delay").rename(columns={"delay": "condition"})
-        frame = frame[frame.condition.isin(rng.choice(frame.condition.unique(), 2, replace=False))]
-    return frame[frame.id.isin(rng.choice(frame.id.unique(), int(size), replace=False))]
-
-
-def relabelled(cell, seed):
-    """Half of the people in each group; or each person's two delays, swapped or not by a coin."""
-    frame = sample(cell, seed // PER_SAMPLE)
-    rng = np.random.default_rng([seed, CELLS.index(cell), 1])
-    person, people = pd.factorize(frame.id)
-    if cell.startswith("between"):
-        second = rng.permutation(len(people))[person] % 2 == 1
-    else:
-        swapped = rng.random(len(people))[person] < 0.5
-        second = (frame.condition == frame.condition.max()) ^ swapped
-    return frame.assign(label=np.where(second, "b", "a"))
 
 
 def fit(cell, frame, terms, seconds):

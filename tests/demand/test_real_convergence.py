@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from real_studies import rival_gains, study
+from real_studies import relabelled, rival_gains, study
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+import smdemand as smd
 from smdemand.mixed import model as mixed_model
 from smdemand.numerics import work
 
@@ -43,3 +44,27 @@ def test_a_long_fit_shows_its_progress(progress, monkeypatch, capsys):
     monkeypatch.setattr(work, "_QUIET_SECONDS", 0.0)
     study(7)[1]().fit(progress=progress)
     assert ("of the work allowed" in capsys.readouterr().err) == progress
+
+
+@pytest.mark.parametrize("seed", [1025, 1027])
+def test_the_curve_may_explain_a_few_series_of_zeros_better_than_nonbuyers_do(seed):
+    args = {"q0": "~ label", "alpha": "~ label", "re": "id", "censor": 0.5}
+    frame = relabelled("between id 15 censored", seed)
+    res = smd.demand("y ~ price", frame, **args).fit()
+    assert res.llf > smd.demand("y ~ price", frame, nonbuyers=False, **args).fit().llf - 0.005
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "cell", ["between id/condition 15 hurdle", "within id/condition 15 hurdle"]
+)
+def test_a_nested_hurdle_on_a_few_real_people_converges(cell):
+    args = {"q0": "~ label", "alpha": "~ label", "re": "id/condition", "zeros": "~ 1"}
+    res = smd.demand("y ~ price", relabelled(cell, 0), **args).fit()
+    assert res.converged
+    assert res.integration_error < 0.01
+
+
+def test_a_step_in_one_products_answers_is_named_as_the_reason():
+    with pytest.warns(ConvergenceWarning, match="no single maximum at finite values.* a step"):
+        assert not study(1413)[1]().fit().converged

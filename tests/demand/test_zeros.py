@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from simulated import ALCOHOL, study
-from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from support import shared_csv
 
 import smdemand as smd
@@ -35,7 +34,7 @@ def test_a_survey_that_stops_at_zero_has_a_finite_slope():
     ).fit()
     assert res.converged
     assert 0 < res.params["zeros_log_price"] < 20
-    assert res.model.problem.sharp_limit
+    assert res.model.problem.stepping.limit
 
 
 def test_one_reversal_in_a_thousand_people():
@@ -53,8 +52,16 @@ def test_one_reversal_in_a_thousand_people():
 
 def test_a_group_with_no_zeros_has_no_maximum():
     frame = study(1, 30, breakpoint=(9.0, 0.6, 3.0)).query("group == 'a' or y > 0")
-    with pytest.warns(ConvergenceWarning, match=r"zeros_group\[T.b\]"):
-        assert not smd.demand("y ~ price", frame, **HURDLE | {"zeros": "~ group"}).fit().converged
+    with pytest.raises(ValueError, match=r"no finite estimate of 'zeros_group\[T.b\]'"):
+        smd.demand("y ~ price", frame, **HURDLE | {"zeros": "~ group"}).fit()
+
+
+def test_zeros_at_the_highest_price_alone_have_no_slope():
+    frame = shared_csv("data/ko2002_long.csv").query("drug in ['alf0003', 'fen0003', 'rem0001']")
+    frame = frame.assign(y=frame.y.mask((frame.x == frame.x.max()) & (frame.drug == "rem0001"), 0))
+    assert set(frame.x[frame.y == 0]) == {frame.x.max()}
+    with pytest.raises(ValueError, match=r"'zeros_log_price': the zeros are confined.*censor="):
+        smd.demand("y ~ x", frame, zeros="~ 1", re="monkey").fit()
 
 
 def test_stop_at_zero_drops_and_counts_what_follows_the_first_zero():
