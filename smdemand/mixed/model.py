@@ -41,7 +41,7 @@ R = TypeVar("R")
 # A Hessian needs finer rules than a value does: their tolerance is multiplied by this.
 _DERIVATIVE_STRICTNESS = 0.02
 # A fit stops after this much work, and so much more for each row. See `cells` for the unit.
-_LEAST_WORK, _WORK_PER_ROW = 5e7, 2e4
+_LEAST_WORK, _WORK_PER_ROW = 5e7, 3e4
 
 
 class MixedModel(Model, Generic[R]):
