@@ -78,6 +78,17 @@ def test_at_the_longest_delay_buyers_still_take_a_pack(args):
     assert "49 of 85 series are all zeros" in " ".join(str(res.summary()).split())
 
 
+def test_a_hurdle_that_explains_the_nonbuyers_itself_does_not_claim_to_describe_buyers():
+    frame = shared_csv("data/delay.csv").query("delay == delay.max()")
+    res = smd.demand(
+        "y ~ price", frame.assign(odd=frame.id % 2), re="id", zeros="~ 1", q0="~ odd"
+    ).fit()
+    typical = res.metrics(metrics=["q0", "nonbuyers"]).set_index("metric")
+    assert typical.extrapolated.tolist() == [True, False]
+    assert "none of the prices" in typical.note.q0
+    assert res.forecast(0.01).set_index("metric").estimate["mean"] == pytest.approx(8.2, abs=0.05)
+
+
 def test_the_whole_delay_study_reaches_the_reference():
     case = reference("demand_extended")["delay_nonbuyers"]
     res = smd.demand("y ~ price", shared_csv("data/delay.csv"), **case["args"]).fit()

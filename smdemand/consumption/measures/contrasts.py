@@ -133,9 +133,7 @@ def _contrasts(
         "pvalue_unadjusted": p_value(statistic, df),
         "adjust": adjust,
         "extrapolated": np.logical_or(*pairs(measured.extrapolated)),
-        "note": np.array(
-            ["; ".join(filter(None, [note, unadjusted])) for note in measured.notes], dtype=object
-        )[:, None],
+        "note": np.vectorize(_joined, otypes=[object])(*pairs(measured.notes), unadjusted),
     }
     return groups.labelled(labels, columns, reasons, alpha)
 
@@ -178,3 +176,7 @@ def _room(covariates: Covariates, term: str, centre: float) -> float:
     column = covariates.column(term)
     spread = float(column.std())
     return min(spread, centre) if centre > 0 and column.min() > 0 else spread
+
+
+def _joined(*notes: str) -> str:
+    return "; ".join(dict.fromkeys(filter(None, notes)))

@@ -32,6 +32,7 @@ from smdemand.numerics.arrays import Array
 EXPECTED_METRICS = ("pmax_expected", "omax_expected")
 NEVER = "nonbuyers"
 BUYERS = "among buyers"
+NOT_A_BUYER = "of a typical person who would buy at none of the prices offered"
 SURE = "this share is known, or on its boundary, so it has no standard error"
 NEVER_BUYS = "this series is that of someone who never buys"
 _PEAK = ("pmax", "omax", "qmax")
@@ -165,11 +166,25 @@ class Metrics:
             if self.calibration
             else (price < lowest) | (price > highest)
         )
-        return beyond & ~np.isnan(self.values)
+        is_of_curve = ~np.isin(self.names, [NEVER, "breakpoint"])
+        return (beyond | np.outer(self._never_buys, is_of_curve)) & ~np.isnan(self.values)
+
+    @property
+    def _never_buys(self) -> Array:
+        """Whether a hurdle's own random effect has each typical person quit at every price offered.
+
+        The curve is then carried over from people whose effects are far from typical.
+        """
+        curves, family = self.groups.fitted, self.spec.family
+        if self.groups.level != "typical" or "zeros" not in self.spec.varying:
+            return np.zeros(len(curves), dtype=bool)
+        predictors, ends = curves.predictors, self.spec.x_range[::2]
+        least = np.minimum(*(family.log_odds(predictors.given(np.float64(end))) for end in ends))
+        return np.bincount(curves.group, curves.weights * least) > 0
 
     @property
     def notes(self) -> Array:
-        """Whom each metric describes, where that is not everyone."""
+        """Groups by metrics: whom each describes, where that is not everyone."""
         everyone = np.isin(
             self.names,
             [NEVER, *CALIBRATED, self.spec.curve.parts[0].name]
@@ -177,7 +192,8 @@ class Metrics:
             else [NEVER],
         )
         of_buyers = ~everyone & bool(self.spec.family.mixture) & (self.groups.level != "subject")
-        return np.where(of_buyers, BUYERS, "").astype(object)
+        notes = np.where(of_buyers, BUYERS, "").astype(object)
+        return np.where(self._never_buys[:, None] & ~everyone, NOT_A_BUYER, notes)
 
 
 class ModelMetrics:
