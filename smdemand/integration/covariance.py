@@ -13,6 +13,9 @@ import numpy as np
 
 from smdemand.core.parameters import Parameter
 from smdemand.numerics.arrays import Array
+from smdemand.numerics.newton import positive_qr
+
+_SMALL_PIVOT = 0.1  # As a share of its effect's SD.
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,19 @@ class Covariance:
                 f"{np.round(params[size:], 3).tolist()}. Bring some nearer to zero."
             )
         return (factor * params[:size, None])[self.entries]
+
+    def repivoted(self, theta: Array) -> Array:
+        """Nearly the same covariance, with any small pivot passed on to the last column.
+
+        Below a small pivot the columns can turn at almost no cost, so a search crawls in a circle.
+        """
+        factor = self.factor(theta)
+        for j in range(len(factor) - 1 if self.correlated else 0):
+            rest = factor[j:, j:]
+            if 0 < abs(rest[0, 0]) < _SMALL_PIVOT * max(np.linalg.norm(factor[j]), 0.5):
+                rest[0] = rest[0] @ np.linalg.pinv(rest[1:], _SMALL_PIVOT) @ rest[1:]
+                rest[:] = positive_qr(rest.T[None])[1][0].T
+        return factor[self.entries]
 
     def zeroed_by(self, effect: int) -> Array:
         """The optimised values that are zero, or of no use, when this effect does not vary."""

@@ -99,6 +99,10 @@ class Ascent:
         """A point to go on from, in a larger space, if a boundary is holding the search back."""
         return None
 
+    def unstuck(self, theta: Array) -> Array:
+        """A point that is about as high, from which a crawling search would go faster."""
+        return theta
+
     def floor(self, to_beat: float) -> float:
         """The value on the starting rules below which a search is not expected to beat this."""
         return to_beat - _LOST_BY - _LOST_BY_PER_UNIT * self.n_units * self.integrated
@@ -226,7 +230,7 @@ class Ascent:
             if optimum.converged or optimum.hopeless or over or self.gave_up or not strictness:
                 break
             if optimum.stalled or optimum.value < before + _CRAWL + noise:
-                strictness = next(stricter, 0.0)
+                strictness, self.theta = next(stricter, 0.0), self.unstuck(self.theta)
             if strictness:
                 self.likelihood.refine(self.theta, strictness)
         if optimum.evaluation.is_finite() and (zeros := _on_boundary(optimum, self.space)).any():

@@ -104,6 +104,8 @@ class Integral(Integrand):
         self.dimension = 1 + max(k for _, k in entries)
         self.steps, self.log_odds = own_steps, log_odds
         self._is_stepped = self.coordinates[0] in log_odds
+        # The inner rules suit the true steps, so an outer search softens them only where it must.
+        self._were_cut = np.ones(n_units, dtype=bool)
         self.is_product = self.dimension <= MOST_PRODUCT_DIMENSIONS
         self.sizes_by_order = rules.NODES if self.is_product else rules.SOBOL_NODES
         self.orders = np.ones((self.dimension if self.is_product else 1, n_units), dtype=np.intp)
@@ -160,7 +162,9 @@ class Integral(Integrand):
         if self._is_stepped:
             steepest = steps.SHARP if self.steps else _OUTER_GUIDE
             soft = steepest / np.maximum(loadings[0, 0], steepest)
-            guide = np.concatenate([loadings[:1] * soft, loadings[1:]])
+            soft = soft if self.steps else np.where(self._were_cut[units], soft, 1.0)
+            guide = loadings + 0 * soft
+            guide[0] *= soft
             for i in self.log_odds:
                 guide_x[i] = x[i] * (soft if len(soft) > 1 else soft[0])
         base = np.empty((len(self.coordinates), len(units)))
@@ -205,15 +209,19 @@ class Integral(Integrand):
             units, x, self.coordinates, loadings, rotation, modes, n_modes, gained
         )
         if self._is_stepped and not search:
-            posteriors = (
-                steps.cut_by_own(posteriors, self.steps)
-                if self.steps
-                else steps.cut_by_inner(posteriors, self.integrand)
-            )
+            posteriors = self._cut(posteriors)
         if search or not self.shaped:
             return posteriors
         dimensions = self.dimension - self.ends_in_parabola
         return replace(posteriors, shapes=measure_shapes(self.integrand, posteriors, dimensions))
+
+    def _cut(self, posteriors: Posteriors) -> Posteriors:
+        if self.steps:
+            return steps.cut_by_own(posteriors, self.steps)
+        posteriors = steps.cut_by_inner(posteriors, self.integrand)
+        self._were_cut = self._were_cut.copy()
+        self._were_cut[posteriors.units] = posteriors.cuts.counts > 0 if posteriors.cuts else False
+        return posteriors
 
     def integrate(
         self, posteriors: Posteriors, items: Array, orders: Array, wrt: frozenset[int]

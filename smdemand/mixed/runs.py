@@ -20,6 +20,7 @@ TIE = 0.005
 _DEGENERATE_STEPS = (10, 4)
 _IDLE_STEPS = 25  # It ends after this many steps without gain.
 _MOST_RELEASES = 2  # A search leaves the mixture's boundary at most this often.
+_STEEP = 0.4  # A slope is steep from this share of a step's.
 _INSIDE = 0.3  # With held parameters, a search starts this far inside any bound.
 # A search has joined another when their squared distance, in standard errors, is below the first
 # of these plus the second for each subject.
@@ -58,7 +59,7 @@ class Run(Ascent):
         """Whether it stops once the sharp limit can stand for it."""
         self._values: list[float] = []
         self._degenerate: list[bool] = []
-        self._releases = 0
+        self._releases, self._repivoted = 0, False
         self.fit: Fit | None = None
         self.rough = self.roughly(max((other.prospect for other in others), default=-np.inf))
         self.is_rough = False
@@ -69,6 +70,16 @@ class Run(Ascent):
     def is_degenerate(self) -> bool:
         """Whether it ended on its way to a curve that no finite parameters give."""
         return self.gave_up and self._degenerate[-1:] == [True]
+
+    @property
+    def is_steep(self) -> bool:
+        """Whether it has a finite slope that differs little from the sharp limit."""
+        return self.problem.stepping.is_step(self.layout, self.theta, _STEEP)
+
+    @property
+    def is_at_limit(self) -> bool:
+        """Whether it has converged at the sharp limit."""
+        return bool(self.layout.renamed and self.fit and self.fit.converged)
 
     @property
     def last_value(self) -> float:
@@ -109,6 +120,16 @@ class Run(Ascent):
         coefficients = off_boundary(matrix, theta[index], scores[:, index].sum(axis=0))
         self._releases += coefficients is not None
         return self._with_chances(theta, coefficients)
+
+    def unstuck(self, theta: Array) -> Array:
+        """The point with its covariances repivoted, the first time that the search crawls."""
+        moved = theta.copy()
+        for covariance, entries in zip(self.layout.covariances, self.layout.entries, strict=True):
+            moved[entries] = covariance.repivoted(theta[entries])
+        if self.held or self._repivoted or np.array_equal(moved, theta):
+            return theta
+        self._repivoted = True
+        return np.where(self.fixed, theta, moved)
 
     def without_rare_zeros(self) -> Array | None:
         """A start from here, with the curve left to explain the rarest series of zeros."""

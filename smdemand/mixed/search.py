@@ -25,7 +25,7 @@ _OUTLYING = 5  # A subject is odd whose squared score is this many times ln(n) t
 # Restarts end at this share of the work allowed. One that stalled may gain this much when refined.
 _RESTART_SHARE, _STALLED_MARGIN = 0.3, 3.0
 _GENTLE_LOGITS = 0.5  # In a larger study, so gentle a slope is not on its way to the sharp limit.
-_ROUGH_ERROR = 0.2  # A paused search may be this much higher than its rules say.
+_ROUGH_ERROR, _ROUGH_ERROR_PER_UNIT = 0.4, 0.01  # How far a paused search's rules may understate.
 _LEAD = 1.0  # The sharp limit is refined first if it is within this of the best.
 _MOST_FAILURES = 3  # No more searches are refined after so many that found no maximum.
 # Restarts multiply one part's SDs by the first of these, and another part's by the second.
@@ -167,6 +167,10 @@ class Search:
             done = [fit for fit in ended if fit.converged]
             if not done and len(ended) >= _MOST_FAILURES:
                 break
+            if run.fit is None and run.is_steep and any(o.is_at_limit for o in self.runs):
+                # It is next to the limit, so `_unless_passed` need only check its value.
+                run.gave_up = True
+                continue
             to_beat = max((fit.value for fit in done), default=-np.inf)
             # A rough search that stalled may be well short of its maximum.
             floor = run.floor(to_beat) - _STALLED_MARGIN * run.rough.stalled
@@ -185,15 +189,11 @@ class Search:
     def _unless_passed(self, limit: Run) -> Run:
         """The sharp limit, unless a finite search was already higher when it paused."""
         problem, to_beat = self.problem, _fit_of(limit).optimum.value + TIE
-        paused = [
-            run
-            for run in self.runs
-            if run.gave_up and problem.stepping.is_step(run.layout, run.theta)
-        ]
+        paused = [run for run in self.runs if run.gave_up and run.is_steep]
         finite = max(paused, key=lambda run: run.last_value, default=None)
         if finite is None or problem.stepping.is_hidden(finite.layout, finite.theta):
             return limit
-        if finite.last_value < to_beat - _ROUGH_ERROR:
+        if finite.last_value < to_beat - _ROUGH_ERROR - _ROUGH_ERROR_PER_UNIT * finite.n_units:
             return limit
         if not finite.likelihood.accurate(finite.theta, derivatives=False).value > to_beat:
             return limit

@@ -104,9 +104,10 @@ class Stepping:
         slope = layout.scaling[layout.index[self.slope][0]] @ theta
         return float(slope * self.thresholds.typical_gap)
 
-    def is_step(self, layout: MixedLayout, theta: Array) -> bool:
-        """Whether a finite slope has grown so steep that the sharp limit can stand for it."""
-        return self.steepness(layout, theta) > _STEP_LOGITS[len(self.sample.nesting.levels) > 1]
+    def is_step(self, layout: MixedLayout, theta: Array, share: float = 1.0) -> bool:
+        """Whether a finite slope has this share of one for which the sharp limit can stand."""
+        is_nested = len(self.sample.nesting.levels) > 1
+        return self.steepness(layout, theta) > share * _STEP_LOGITS[is_nested]
 
     def is_hidden(self, layout: MixedLayout, theta: Array) -> bool:
         """Whether the logistic part is a step in an effect whose rules have no cuts for it."""

@@ -144,7 +144,8 @@ def maximize(
             break
         trial = objective(target)
         gained = trial.value - current.value if trial.is_finite() else -np.inf
-        if gained + noise < _POOR * predicted:
+        # Noise may excuse a Newton step's loss, but a step to the region's edge has to gain.
+        if gained + noise * (length < _EDGE * radius or rough) < _POOR * predicted:
             radius = _SHRINK * length
         elif gained > _GOOD * predicted:
             radius = min(max(radius, _GROW * length), _LARGEST_RADIUS)

@@ -68,3 +68,7 @@ def test_a_nested_hurdle_on_a_few_real_people_converges(cell):
 def test_a_step_in_one_products_answers_is_named_as_the_reason():
     with pytest.warns(ConvergenceWarning, match="no single maximum at finite values.* a step"):
         assert not study(1413)[1]().fit().converged
+
+
+def test_a_correlation_near_one_does_not_leave_the_search_circling():
+    assert study(1535)[1]().fit().converged
