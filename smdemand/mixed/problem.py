@@ -145,6 +145,18 @@ class Problem(Sample):
         return np.bincount(self.innermost, ~self.spec.family.is_zero(self.y)) == 0
 
     @cached_property
+    def ambiguous_share(self) -> float:
+        """The share of series that a low level or a high rate could explain.
+
+        They have only zeros, unless a mixture explains that, or one other answer where x is not 0.
+        """
+        series = self.series if self.mixture else self.innermost
+        others = ~self.spec.family.is_zero(self.y)
+        count, at_origin = (np.bincount(series, rows) for rows in (others, others & (self.x == 0)))
+        is_lone = (count == 1) & (at_origin == 0) & (np.bincount(series) > 2)
+        return float((is_lone | (count == 0) & (not self.mixture)).mean())
+
+    @cached_property
     def rows_on_curve(self) -> Array:
         """False for the rows of an all-zero series where zeros have a density."""
         if self.mixture and not self.spec.family.has_zeros:

@@ -238,7 +238,7 @@ class Search:
             or optimum.curvature[:1].sum() <= 0
         ):
             return True
-        if not problem.mixture and problem.only_zeros.mean() >= _ODD_SHARE:
+        if problem.ambiguous_share >= _ODD_SHARE:
             return True
         # Under the model, each unit's squared standardised score for the variances averages their
         # number. An erratic subject, who is odd only in sigma, makes no second maximum.

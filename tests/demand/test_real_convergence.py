@@ -11,7 +11,7 @@ from smdemand.numerics import work
 
 
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("seed", [3, 5, 9, 10, 13, 17, 23, 29, 51, 58])
+@pytest.mark.parametrize("seed", [3, 5, 9, 10, 13, 17, 23, 29, 51, 58, 1856])
 def test_real_people_converge_to_the_best_maximum(seed):
     model = study(seed)[1]
     res = model().fit()
