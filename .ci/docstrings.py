@@ -13,8 +13,6 @@ With paths, only what is defined in those files or folders is checked. The rules
 - Each example runs on its own in an empty folder, with no warning and nothing skipped.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import doctest
@@ -29,7 +27,7 @@ import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import matplotlib.pyplot as plt
 from numpydoc.docscrape import get_doc_object
@@ -98,7 +96,7 @@ def names(function: Any) -> list[str]:
 
 def faults_of(item: Any, in_full: bool) -> Iterator[str]:
     """Each way in which a docstring breaks the rules."""
-    in_full = in_full and item.__annotations__.get("return") != "NoReturn"
+    in_full = in_full and item.__annotations__.get("return") is not NoReturn
     doc = get_doc_object(item)
     waived = NOT_REQUIRED if in_full else NOT_REQUIRED_OF_SUMMARIES
     last = doc["Parameters"][-1].name if doc["Parameters"] else ""

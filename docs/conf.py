@@ -1,7 +1,5 @@
 """The manual's settings. Build it with `sphinx-build -W --keep-going docs docs/_build`."""
 
-from __future__ import annotations
-
 from sphinx.application import Sphinx
 
 import smdemand

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import inspect
 import re
 import subprocess
 import sys
@@ -26,7 +27,7 @@ MODULES = {
 def imports(path):
     """Every module of the package that a file imports, in a function or for types too."""
     found = set()
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
@@ -51,10 +52,19 @@ def test_imports_run_only_down_the_layers():
     assert upward == []
 
 
+def test_every_signature_can_be_shown():
+    # That evaluates its annotations, in which a method can hide a module of the same name.
+    for name in smd.__all__:
+        exported = getattr(smd, name)
+        for own, each in [(name, exported), *inspect.getmembers(exported)]:
+            if inspect.isfunction(each) and "smdemand" in each.__module__ and own[0] != "_":
+                assert "return" in inspect.get_annotations(each), each
+
+
 def test_the_mixed_model_knows_no_name_from_demand_analysis():
     for path in (PACKAGE / "mixed").glob("*.py"):
         # A public method's example has to use one of the models that are built on it.
-        text = re.sub(r'(?s)Examples\n *-{8}\n.*?"""', "", path.read_text(encoding="utf-8"))
+        text = re.sub(r'(?s)Examples\n *-{8}\n.*?"""', "", path.read_text())
         assert not re.findall(r"(?i)\b(?:price|q0|demand|hurdle|pmax)", text), path
 
 
@@ -83,6 +93,15 @@ def test_fits_in_threads_leave_no_warnings_filter_behind():
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(job, range(8)))
     assert warnings.filters == before
+
+
+def test_a_fit_loads_no_library_for_figures_files_or_workers():
+    code = (
+        "import sys, smdemand as smd; "
+        "smd.demand('y ~ price', smd.datasets.load('smokers'), k=2).fit().summary(); "
+        "assert not {'matplotlib', 'openpyxl', 'docx', 'joblib'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_importing_allocates_no_large_block():

@@ -23,7 +23,7 @@ NUMBER = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?")
 
 
 def read(page):
-    return page.read_text(encoding="utf-8")
+    return page.read_text()
 
 
 def fenced(text):

@@ -298,7 +298,7 @@ def write(folder):
         path = Path(folder) / make.__name__
         compression = {"method": "gzip", "mtime": 0}
         make().to_csv(f"{path}.csv.gz", index=False, compression=compression, lineterminator="\n")
-        path.with_suffix(".txt").write_text(inspect.getdoc(make) + "\n", encoding="utf-8")
+        path.with_suffix(".txt").write_text(inspect.getdoc(make) + "\n")
 
 
 if __name__ == "__main__":

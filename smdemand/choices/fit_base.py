@@ -1,7 +1,5 @@
 """What the measures, figures and text of a choice fit need to know of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 
@@ -103,7 +101,7 @@ class ChoiceFit(Results):
         value, std_err, df = self._delta(marginal)
         unsure = value < critical_value(alpha, df) * std_err
         where = [f" in class {k + 1}" * (len(places) > 1) for k in range(len(places))]
-        return list(map(PriceFault, value <= 0, unsure, where))
+        return list(map(PriceFault, value <= 0, unsure, where, strict=True))
 
     def _price_faults(self, money: Array, alpha: float) -> list[PriceFault]:
         centre = np.zeros((1, self._problem.spec.utility.dimension))

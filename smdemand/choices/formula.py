@@ -1,7 +1,5 @@
 """`choice`: a choice model from a formula."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`ChoiceModel`: a logit model of choices, bound to its data."""
 
-from __future__ import annotations
-
 import copy
 import secrets
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """What a choice fit says of people's tastes: values in money, importance and classes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

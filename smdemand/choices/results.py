@@ -1,14 +1,13 @@
 """`ChoiceResults`: a fitted choice model and what can be asked of it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from smdemand.choices.diagnostics.checks import diagnose
 from smdemand.choices.figures.plotting import plot
@@ -33,9 +32,6 @@ from smdemand.numerics.arrays import Array
 from smdemand.report.axes import given_axes
 from smdemand.report.checkup import Checkup
 from smdemand.report.columns import Column, plain_column
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _REFIT_STARTS = 9  # A refit of latent classes starts from these estimates, and from eight others.
 

@@ -1,7 +1,5 @@
 """`elasticities`: the fits of one marketplace in a single table."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,9 +1,7 @@
 """`demand` and `cross_price`, and the models that they make."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from formulaic.utils.context import capture_context
 
@@ -17,10 +15,8 @@ from smdemand.mixed.model import MixedModel
 from smdemand.mixed.predictors import Predictors
 from smdemand.numerics.arrays import Array
 
-R = TypeVar("R")
 
-
-class ConsumptionModel(MixedModel[R]):
+class ConsumptionModel[R](MixedModel[R]):
     """A curve, a family and a random-effects structure."""
 
     def _quantity(self, predictors: Predictors, x: Array, which: str) -> Array:

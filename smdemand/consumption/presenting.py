@@ -1,12 +1,11 @@
 """A demand or cross-price fit as a reader sees it: its report, figures and diagnostics."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from smdemand.consumption.diagnostics.estimation_checks import diagnose
 from smdemand.consumption.figures.plotting import plot
@@ -20,9 +19,6 @@ from smdemand.report.checkup import Checkup
 from smdemand.report.labels import METRIC_NAMES
 from smdemand.report.layouts import Table
 from smdemand.report.tables import checked_digits, finished
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Presenting(MixedResults):

@@ -1,7 +1,5 @@
 """The results of `demand` and `cross_price`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

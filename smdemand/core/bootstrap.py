@@ -1,7 +1,5 @@
 """Resampling of whole subjects."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

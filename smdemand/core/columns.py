@@ -1,7 +1,5 @@
 """Single columns: in a type that formulas code rightly, and new ones in the type of the fitted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,7 +68,7 @@ class ColumnType:
         try:
             if not pd.api.types.is_numeric_dtype(column):
                 return column.astype(self.kind)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
         raise ValueError(
             f"{name!r} held dates or durations in the fitted data, but the new data have "

@@ -1,7 +1,5 @@
 """How a curve or a family declares its parameters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

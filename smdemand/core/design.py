@@ -1,7 +1,5 @@
 """Formulas to numbers: design matrices that can be rebuilt on new data, and single columns."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence

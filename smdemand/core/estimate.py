@@ -1,7 +1,5 @@
 """The record of one fit: everything its results need, with no reference to the data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -73,7 +71,9 @@ class Estimate:
         """
         theta, held = optimum.theta, dict(held or {})
         names = [parameter.name for parameter in layout.parameters]
-        params = np.array([*map(held.get, names, layout.to_params(theta))], dtype=float)
+        params = np.array(
+            [*map(held.get, names, layout.to_params(theta), strict=True)], dtype=float
+        )
         at_bound = np.isin(names, list(held)) | (False if at_bound is None else at_bound)
         slopes = jacobian(layout.to_params, theta, 1e-6 * optimum.free)
         slopes[at_bound] = 0.0

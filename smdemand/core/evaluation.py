@@ -1,7 +1,5 @@
 """The one call to formulaic, with what it would let pass turned into errors."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from typing import Any

@@ -6,8 +6,6 @@ by then. formulaic's `required_variables` cannot tell them: it misses those insi
 here, once, with Python's own parser.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What users bring from statsmodels: `subset=`, `missing=`, and keywords of its other models."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -87,7 +85,7 @@ def positions_of(subset: Any, index: pd.Index) -> Array:
     """The positions of the rows that a mask, or a list of row labels, selects."""
     try:
         rows = pd.Series(np.arange(len(index)), index).loc[subset]
-    except (LookupError, TypeError, ValueError, pd.errors.IndexingError):
+    except LookupError, TypeError, ValueError, pd.errors.IndexingError:
         rows = None
     if not isinstance(rows, pd.Series) or not rows.is_unique:
         raise ValueError(

@@ -1,7 +1,5 @@
 """Wald and likelihood-ratio tests, as methods of the results."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from statsmodels.stats.contrast import (
     MultiCompResult,
     WaldTestResults,
 )
+lazy from patsy import DesignInfo, PatsyError
 
 from smdemand.core.estimate import Estimate
 from smdemand.core.inference import Inference
@@ -282,8 +281,6 @@ class WaldTests:
         self, r_matrix: Any, cov_p: Any, use_t: bool | None
     ) -> tuple[Array, Array, Array, Array]:
         # patsy's parser takes every name we make, under either of statsmodels' formula engines.
-        from patsy import DesignInfo, PatsyError
-
         names = self.model.exog_names
         try:
             constraint = DesignInfo(names).linear_constraint(r_matrix)

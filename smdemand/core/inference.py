@@ -1,7 +1,5 @@
 """The covariance of the estimates and its degrees of freedom, under the options given to `fit`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,14 +1,12 @@
 """Tables and notes as text, HTML, LaTeX or CSV, with users' text escaped."""
 
-from __future__ import annotations
-
 import csv
 import html
 import io
 import re
 from collections.abc import Sequence
 
-Rows = Sequence[Sequence[str]]
+type Rows = Sequence[Sequence[str]]
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}

@@ -3,8 +3,6 @@
 They work on plain values alone, so they stay valid however the classes change.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,7 +11,7 @@ import pandas as pd
 
 from smdemand.core.formulas import factors_in
 
-State = dict[str, Any]
+type State = dict[str, Any]
 # Names that code uses without calling them, which a file with no data cannot tell from columns.
 _NOT_COLUMNS = {"np", "contr", "Diff", "Helmert", "Poly", "Sum", "Treatment"}
 _NOT_COLUMNS |= {"abs", "bool", "float", "int", "len", "object", "round", "str"}

@@ -1,13 +1,12 @@
 """The base of every model: a `GenericLikelihoodModel` whose observations are independent units."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
+lazy from patsy import DesignInfo, PatsyError
 
 from smdemand.core.design import Design
 from smdemand.core.parameters import RANGES, Layout, Parameter, Strata
@@ -18,10 +17,8 @@ from smdemand.numerics.arrays import Array
 from smdemand.numerics.differences import jacobian
 from smdemand.numerics.likelihood import Evaluation
 
-T = TypeVar("T")
 
-
-def unless_removed(value: T | None) -> T:
+def unless_removed[T](value: T | None) -> T:
     """The value, unless `remove_data` has discarded it, in which case this raises."""
     if value is None:
         raise ValueError("This needs the data, which remove_data() discarded. Fit it again.")
@@ -350,7 +347,7 @@ class Model(GenericLikelihoodModel):
             params = [params[name] for name in names]
         try:
             values = np.asarray(params, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise TypeError(
                 f"params must be numbers, such as a fit's .params, not {params!r:.60}."
             ) from None
@@ -386,8 +383,6 @@ class Model(GenericLikelihoodModel):
 
 
 def _values_in(text: str, names: list[str]) -> dict[str, float]:
-    from patsy import DesignInfo, PatsyError
-
     try:
         found = DesignInfo(names).linear_constraint(text)
     except PatsyError:

@@ -1,7 +1,5 @@
 """Wald tests of every pair of a factor's levels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

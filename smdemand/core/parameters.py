@@ -1,7 +1,5 @@
 """What each parameter is, and the map between reported and optimised values."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

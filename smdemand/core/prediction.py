@@ -1,7 +1,5 @@
 """Predictions with their standard errors and intervals."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The check that a fit without its data says nothing of who was in the study."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping

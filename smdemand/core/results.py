@@ -1,7 +1,5 @@
 """The base of every results class: statsmodels' members, labelled and adapted to these models."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +11,7 @@ from formulaic.utils.context import capture_context
 from statsmodels.base.model import GenericLikelihoodModelResults
 
 from smdemand.core import bootstrap, storage
+from smdemand.core.bootstrap import Bootstrap
 from smdemand.core.estimate import ESTIMATE_SCHEMA, Estimate
 from smdemand.core.hypotheses import Incomparable, NotNested, likelihood_ratio_p
 from smdemand.core.inference import INFERENCE_SCHEMA, CovarianceRequest, Inference, cluster_codes
@@ -142,7 +141,7 @@ class Results(LabelledEstimates, GenericLikelihoodModelResults):
         seed: int | None = None,
         n_jobs: int | None = None,
         progress: bool = True,
-    ) -> bootstrap.Bootstrap:
+    ) -> Bootstrap:
         """Refit the model on subjects, or whole clusters, drawn with replacement.
 
         Parameters

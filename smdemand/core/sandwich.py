@@ -1,7 +1,5 @@
 """A covariance clustered by subject for some parameters, with a small-sample correction."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The keys under which each class is saved."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any

@@ -1,7 +1,5 @@
 """The formula "y ~ price": its two sides, their values, and the usual slips in writing it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any

@@ -6,8 +6,6 @@ again, by its name, where `load` is called. Each class lists its keys in a `Sche
 `migrations` upgrades the states of earlier versions.
 """
 
-from __future__ import annotations
-
 import datetime
 import json
 import os

@@ -3,8 +3,6 @@
 Both are drawn from their `tables` and `extra_txt` each time, so edits to those show.
 """
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
@@ -17,7 +15,7 @@ from statsmodels.iolib.table import SimpleTable
 
 from smdemand.core import markup
 
-Facts = Sequence[tuple[str, str]]
+type Facts = Sequence[tuple[str, str]]
 _LEAST_WIDTH, _LEAST_GAP = 78, 2
 _TESTS = ("t", "z", "P>|t|", "P>|z|")
 
@@ -300,5 +298,8 @@ def _block_of(frame: pd.DataFrame, settings: Mapping[str, Any]) -> _Block:
         return f"{value:.4f}" if value == 0 or 1e-3 <= abs(float(value)) < 1e6 else f"{value:.2e}"
 
     rows = [["", *map(str, frame.columns)]] * header
-    rows += [[str(name), *map(cell, frame.columns, row)] for name, *row in frame.itertuples()]
+    rows += [
+        [str(name), *map(cell, frame.columns, row, strict=True)]
+        for name, *row in frame.itertuples()
+    ]
     return _Block(rows if settings.get("index", True) else [row[1:] for row in rows], header)

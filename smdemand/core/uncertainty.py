@@ -1,7 +1,5 @@
 """The estimates, with their standard errors and intervals, as members of the results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NoReturn
 

@@ -1,7 +1,5 @@
 """The columns that a set of formulas needs: found, copied and cleaned once."""
 
-from __future__ import annotations
-
 import builtins
 import copy
 import os

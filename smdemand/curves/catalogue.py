@@ -1,7 +1,5 @@
 """The curve that the argument `equation` stands for."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from smdemand.curves import cross_price, equations

@@ -1,7 +1,5 @@
 """The cross-price equations: consumption of one good against the price of another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """`Curve`: consumption as a function of price and some named parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -15,7 +13,7 @@ from smdemand.families.scales import Scale
 from smdemand.numerics import checks, jets
 from smdemand.numerics.arrays import Array
 
-Values = Sequence[Any]
+type Values = Sequence[Any]
 """The linear predictor of each part, and then the value of each shape. They broadcast."""
 
 

@@ -1,8 +1,7 @@
 """A demand curve from the user's own function."""
 
-from __future__ import annotations
-
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,7 +30,9 @@ class Equation:
     def of(cls, function: Callable[..., Any]) -> Equation:
         """The equation that a function of (price, q0, alpha, ...) computes."""
         name = getattr(function, "__name__", "").strip("<>").removeprefix("lambda") or "custom"
-        arguments = list(inspect.signature(function).parameters.values())
+        # As text, annotations may name types that are imported for a type checker alone.
+        signature = inspect.signature(function, annotation_format=Format.STRING)
+        arguments = list(signature.parameters.values())
         starred = [
             each for each in arguments if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         ]
@@ -44,7 +45,7 @@ class Equation:
         ):
             raise ValueError(
                 f"equation={name} must take (price, q0, alpha), and then up to {MOST_SHAPES} "
-                f"arguments with names of their own, but it takes {inspect.signature(function)}."
+                f"arguments with names of their own, but it takes {signature}."
             )
         defaults = {
             key: 1.0

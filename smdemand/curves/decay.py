@@ -1,7 +1,5 @@
 """Demand curves that are a level and a decay with price, for which the level has a closed form."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

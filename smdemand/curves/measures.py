@@ -1,7 +1,5 @@
 """A measure of many curves at once, with the reason wherever a curve does not have it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`DemandCurve`: a curve of Q0 and alpha, with the measures derived from any such curve."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Rough curves for many series at once, from a grid of rates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

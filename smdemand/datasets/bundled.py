@@ -1,7 +1,5 @@
 """Reading the bundled files: `NAME.csv.gz`, with its description in `NAME.txt`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import pandas as pd
@@ -47,7 +45,7 @@ def description(name: str) -> str:
     >>> print(smd.datasets.description("visits").splitlines()[0])
     A simulated trial: 60 smokers, 3 visits, 10 prices. No row is a real person's.
     """
-    return (_FOLDER / f"{checks.one_of('name', name, names())}.txt").read_text(encoding="utf-8")
+    return (_FOLDER / f"{checks.one_of('name', name, names())}.txt").read_text()
 
 
 def load(name: str) -> pd.DataFrame:

@@ -1,7 +1,5 @@
 """Censoring: an answer beyond a threshold says only that the amount was beyond it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

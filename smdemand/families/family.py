@@ -1,7 +1,5 @@
 """`Family`: the distribution of an answer around its curve."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """The hurdle: at each price a person either quits, or buys an amount from the curve."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """People who never buy: with some chance a whole series is zeros, whatever the price."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Rounding: an answer stands for every amount that rounds to it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

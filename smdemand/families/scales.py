@@ -1,7 +1,5 @@
 """The scales on which an equation's errors are added."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """The base of the treatments of zeros and caps, each of which wraps another family."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -4,8 +4,6 @@ The factor's entries are unconstrained, so an SD of zero and a correlation of on
 points: a diagonal entry is zero there, and the likelihood is even in it.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

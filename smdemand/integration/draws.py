@@ -4,8 +4,6 @@ One point set serves everyone, and each person has a random shift of it. So each
 is unbiased and independent of the others, and nothing of size people times draws is ever stored.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Maximum likelihood for a hierarchy, by Newton's method on ever finer quadrature."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial

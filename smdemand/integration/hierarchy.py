@@ -5,8 +5,6 @@ next level's, and so on. At each level, whatever is constant within a unit is on
 between-unit covariates cost nothing inside the integral.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

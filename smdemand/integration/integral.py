@@ -1,7 +1,5 @@
 """The integral of each unit's likelihood over its normal random effects."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

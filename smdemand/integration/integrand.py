@@ -1,7 +1,5 @@
 """What can be integrated: a log-likelihood for each of many units, as a function of coordinates."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +11,7 @@ from smdemand.numerics import jets
 from smdemand.numerics.arrays import Array, run_starts, unravel_runs
 from smdemand.numerics.jets import Jet
 
-Point = Sequence[Any]
+type Point = Sequence[Any]
 """One entry per coordinate: an array with a value per evaluation point, or one number for all."""
 
 _BLOCK, _LEAST_BLOCK = 4_000, 200  # Work per call that stays in the cache, and the fewest points.

@@ -8,8 +8,6 @@ curvature at the mode, shows the edge of a plateau. Any A gives the same exact d
 makes the scores nearly polynomial in u, so that a small rule integrates them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

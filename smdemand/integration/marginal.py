@@ -5,8 +5,6 @@ standard errors, but of order 1 / n for the total log-likelihood. So Newton's me
 rules, and the value is then computed on finer ones, which also checks the working rules.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import partial
 

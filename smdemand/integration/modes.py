@@ -1,7 +1,5 @@
 """The modes of many small posteriors at once. Evaluation points lie along the last axis."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Nodes for many posteriors, placed one dimension at a time around the conditional modes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

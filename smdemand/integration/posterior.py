@@ -1,7 +1,5 @@
 """Posterior means and covariances of the random effects."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import special
 

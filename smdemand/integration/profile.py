@@ -6,8 +6,6 @@ balances the penalty's. So no parameter needs a model of its own, and a bound sh
 point that a stronger penalty does not move.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

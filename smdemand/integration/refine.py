@@ -1,7 +1,5 @@
 """Error control: each unit's quadrature order rises, in each dimension, until it is accurate."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial

@@ -6,8 +6,6 @@ suit a posterior that is skewed, cut by a steep step or multimodal. Between vert
 orders are Gauss rules for a truncated normal.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache

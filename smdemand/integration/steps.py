@@ -1,7 +1,5 @@
 """Where a steep logistic part cuts a posterior, at the level that holds it or the one above."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 

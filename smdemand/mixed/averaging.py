@@ -1,7 +1,5 @@
 """Averages over the distribution of the random effects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any

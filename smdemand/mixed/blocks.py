@@ -1,7 +1,5 @@
 """Blocks of random effects on the data: their columns and their covariances."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The likelihood of a cell: rows that share every predictor and differ only in x."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +34,7 @@ class Table:
     def of(self, cells: Array) -> tuple[Array | None, list[Array]]:
         """The weights, or None if they are all 1, and each column, for these cells."""
         counts = self.counts[cells]
-        height = max(counts.max(), 1)
+        height = counts.max(initial=1)
         weights = None if counts.min() == height else 1.0 * (np.arange(height)[:, None] < counts)
         return weights, [column[:height].take(cells, axis=1) for column in self.columns]
 

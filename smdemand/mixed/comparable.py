@@ -1,7 +1,5 @@
 """Parameters in forms that stay finite and continuous at a model's limits."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

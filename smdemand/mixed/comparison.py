@@ -1,7 +1,5 @@
 """Whether two mixed fits can be compared, and whether one is a special case of the other."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.core.hypotheses import Incomparable, NotNested

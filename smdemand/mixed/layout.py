@@ -4,8 +4,6 @@
 value. `theta`, which is optimised, is the working vector with each design's columns orthogonal.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

@@ -6,8 +6,6 @@ For clustered errors that ratio is Rao and Scott's (1984) mean design effect, an
 effects lower the test's degrees of freedom, as in their second-order correction.
 """
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 

@@ -1,14 +1,12 @@
 """`MixedModel`: fitting, prediction, resampling and saving, for any curve and family."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -37,14 +35,13 @@ from smdemand.numerics import checks, work
 from smdemand.numerics.arrays import Array, keep_freed_memory
 from smdemand.numerics.likelihood import Evaluation
 
-R = TypeVar("R")
 # A Hessian needs finer rules than a value does: their tolerance is multiplied by this.
 _DERIVATIVE_STRICTNESS = 0.02
 # A fit stops after this much work, and so much more for each row. See `cells` for the unit.
 _LEAST_WORK, _WORK_PER_ROW = 5e7, 3e4
 
 
-class MixedModel(Model, Generic[R]):
+class MixedModel[R](Model):
     """A subclass names its options and results, and says what it can predict."""
 
     _options_class: ClassVar[type[Options]]

@@ -1,7 +1,5 @@
 """How the groups of the random effects nest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -94,7 +92,7 @@ class Nesting:
                     weights = self.matrices[number][rows, row] * (slots == slot)
                     moved = [(used + slot * width + k, entry) for k, entry in loadings]
                     effects.append(Effect(dict.fromkeys(moves[block.parts[row]], weights), moved))
-            used += flat * width * (slots.max() + 1)
+            used += flat * width * int(slots.max() + 1)
             found.append(Level(units, effects))
         if flat and found:
             return [Level(found[0].units, [effect for level in found for effect in level.effects])]

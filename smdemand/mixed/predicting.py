@@ -1,7 +1,5 @@
 """Rows at one level: each subject's own, the typical subject's, or the population's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any

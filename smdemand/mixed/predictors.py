@@ -1,7 +1,5 @@
 """Rows to predict at, and each row's linear predictors for given parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A sample's likelihood at each limit, and the tests of where a search is heading."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property

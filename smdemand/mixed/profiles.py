@@ -1,7 +1,5 @@
 """Profile-likelihood intervals for a mixed model's parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The `re=` argument: which effects vary, over which groups."""
 
-from __future__ import annotations
-
 import re as regex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

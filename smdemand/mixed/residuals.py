@@ -5,8 +5,6 @@ say little. But the data with one draw from the posterior are a draw from the mo
 residuals from that draw have exactly the errors' distribution.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy import special

@@ -1,7 +1,5 @@
 """What every fitted mixed model has: its subjects' effects, and predictions at three levels."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """One search of a mixed model's likelihood, which ends when it can lead nowhere new."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The fitted rows as numbers, with their designs and their groups."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -6,8 +6,6 @@ that subject are independent. Each then tries several candidates and keeps one, 
 weights from degenerating as the groups grow in number.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The search for a mixed model's maximum: from several starts if in doubt, and at its limits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 

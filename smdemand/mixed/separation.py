@@ -1,7 +1,5 @@
 """A logistic regression on the series, some of whose chances may be exactly 0 or 1."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import linalg, special
 

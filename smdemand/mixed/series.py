@@ -1,7 +1,5 @@
 """Series: the rows that make one run of values of x."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

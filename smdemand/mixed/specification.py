@@ -1,7 +1,5 @@
 """The options of a mixed model, and what it learns from its data before fitting."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace

@@ -1,7 +1,5 @@
 """Starting values: a rough curve for each series, regressed on the designs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import product
 

@@ -1,7 +1,5 @@
 """The variation that each coefficient of a mixed model is judged against."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.core.parameters import Strata

@@ -1,7 +1,5 @@
 """Each subject's random effects, given their answers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

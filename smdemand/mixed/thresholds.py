@@ -1,7 +1,5 @@
 """Where each unit's logistic part switches, which is what matters as its slope grows steep."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.families.family import LogisticPart

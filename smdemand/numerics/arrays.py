@@ -1,7 +1,5 @@
 """Array types, and indexing of ragged data kept as consecutive runs."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 
@@ -9,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 @cache

@@ -1,7 +1,5 @@
 """Checks of arguments, with messages that name the argument, the value and the way out."""
 
-from __future__ import annotations
-
 import difflib
 import math
 import numbers

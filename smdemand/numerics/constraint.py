@@ -1,7 +1,5 @@
 """Smooth equality constraints on the optimiser's parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -3,8 +3,6 @@
 An expression is a number, the name of an argument, or a list of an operation and its operands.
 """
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

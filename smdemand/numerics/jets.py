@@ -5,8 +5,6 @@ so a formula costs only what it depends on. Every function here also takes plain
 and NumPy's operators and common ufuncs take jets.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any

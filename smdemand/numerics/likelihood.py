@@ -1,7 +1,5 @@
 """The interface between a model's likelihood and the code that maximises it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace

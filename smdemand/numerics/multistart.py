@@ -1,10 +1,8 @@
 """The best of several searches for a maximum."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 
 class Outcome(Protocol):
@@ -19,11 +17,8 @@ class Outcome(Protocol):
         """Whether the search ended at a maximum."""
 
 
-T = TypeVar("T", bound=Outcome)
-
-
 @dataclass
-class Multistart(Generic[T]):
+class Multistart[T: Outcome]:
     """The searches made so far. Values within `tie` of each other count as the same maximum."""
 
     tie: float

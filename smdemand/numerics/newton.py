@@ -1,7 +1,5 @@
 """Newton's method on many small problems at once. The problems lie along the last axis."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ SciPy's `log_ndtr` is scalar code and would be most of a censored fit's time. A 
 is four times faster, and within 1e-11 in value and 1e-8 in slope.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

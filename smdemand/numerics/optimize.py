@@ -1,7 +1,5 @@
 """A trust-region Newton maximiser with lower bounds, which does not stop at saddles or ridges."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

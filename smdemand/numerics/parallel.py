@@ -1,21 +1,20 @@
 """Many independent jobs on joblib, with the same numbers for any `n_jobs`."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+lazy from joblib import Parallel, cpu_count, delayed, effective_n_jobs, wrap_non_picklable_objects
+lazy from joblib.parallel import get_active_backend
 
 from smdemand.numerics import checks
 from smdemand.numerics.process import batch_of_fits, filtered_warnings
 
-T = TypeVar("T")
 MOST_REPLICATES = 1_000_000
 _WORTH_WORKERS = 4.0  # Seconds of work that repay starting workers, which each import statsmodels.
 _TRIAL_SECONDS = 0.3  # Seconds of work from which the length of the whole job is estimated.
@@ -38,12 +37,10 @@ def worker_count(n_jobs: int) -> int:
         raise ValueError("n_jobs cannot be 0. Use 1 for one core or -1 for all.")
     if n_jobs > 0:
         return int(n_jobs)
-    from joblib import cpu_count
-
     return max(cpu_count() + 1 + int(n_jobs), 1)
 
 
-def run_all(
+def run_all[T](
     job: Callable[[Any], T], items: Sequence[Any], *, n_jobs: int | None, progress: bool, label: str
 ) -> list[T]:
     """`job` on each item, in order. Callers count failed fits, so those do not warn.
@@ -51,9 +48,6 @@ def run_all(
     With `n_jobs=None`, a cluster or `n_jobs` in `joblib.parallel_config` decides. Otherwise the
     work starts here and moves to every core once it is seen to be long.
     """
-    from joblib import Parallel, delayed, effective_n_jobs
-    from joblib.parallel import get_active_backend
-
     n_jobs = None if n_jobs is None else worker_count(n_jobs)
     size = min(max(len(items) // _BATCHES, 1), _LARGEST_BATCH)
     results: list[T] = []
@@ -76,7 +70,7 @@ def run_all(
     return results
 
 
-def replicate(
+def replicate[T](
     job: Callable[[np.random.Generator], T],
     nrep: int,
     *,
@@ -96,11 +90,11 @@ def check_seed(seed: int | None) -> int | None:
     return None if seed is None else checks.count("seed", seed, least=0, most=2**128)
 
 
-def _seeded(job: Callable[[np.random.Generator], T], seed: np.random.SeedSequence) -> T:
+def _seeded[T](job: Callable[[np.random.Generator], T], seed: np.random.SeedSequence) -> T:
     return job(np.random.default_rng(seed))
 
 
-def _run_while_short(job: Callable[[Any], T], items: Sequence[Any], bar: Any) -> list[T]:
+def _run_while_short[T](job: Callable[[Any], T], items: Sequence[Any], bar: Any) -> list[T]:
     """The first items, or all of them if the rest would be done before workers could start."""
     results: list[T] = []
     with batch_of_fits():
@@ -125,8 +119,6 @@ class _Job:
 
     @cached_property
     def _pickled(self) -> bytes:
-        from joblib import wrap_non_picklable_objects
-
         return pickle.dumps(wrap_non_picklable_objects(self.job, keep_wrapper=False))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -139,6 +131,6 @@ def _unpickled(job: bytes, folders: list[str]) -> Any:
     return pickle.loads(job)
 
 
-def _run_batch(job: Callable[[Any], T], batch: Sequence[Any]) -> list[T]:
+def _run_batch[T](job: Callable[[Any], T], batch: Sequence[Any]) -> list[T]:
     with batch_of_fits():
         return [job(item) for item in batch]

@@ -1,7 +1,5 @@
 """Changes to the state of the process that are undone even when several threads make them."""
 
-from __future__ import annotations
-
 import threading
 import warnings
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The work that a fit has done: counted, so that it is the same on every machine, and shown."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager

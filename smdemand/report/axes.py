@@ -1,22 +1,20 @@
 """What every plot shares: axes, colours, log scales that show zero, and literal labels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import matplotlib
+lazy from matplotlib import pyplot, ticker
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.legend import Legend
 
 from smdemand.core.markup import latex_text
 from smdemand.numerics import checks
 from smdemand.report.labels import level_text, words
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from matplotlib.legend import Legend
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -28,8 +26,6 @@ _MOST_TICKS = 8
 
 def get_axes(ax: Axes | None = None) -> tuple[Figure, Axes]:
     """The caller's axes and their figure, or new ones."""
-    from matplotlib.axes import Axes
-
     if ax is None:
         figure, panels = get_panels(1, size=(6.4, 4.4))
         return figure, panels[0]
@@ -55,8 +51,6 @@ def get_panels(
     columns: int | None = None,
 ) -> tuple[Figure, list[Axes]]:
     """The `given` axes, or a new figure with a near-square grid of panels of `size` inches."""
-    from matplotlib import pyplot
-
     if given:
         if len(given) < count:
             raise ValueError(
@@ -91,8 +85,6 @@ def log_scale(ax: Axes, axis: str, values: Any) -> None:
     The axis is linear from zero to the smallest positive value. Pass the data rather than a
     curve that decays without end. Limits follow whatever is drawn, before or after this call.
     """
-    from matplotlib import ticker
-
     checks.one_of("axis", axis, ["x", "y"])
     values = np.asarray(values, dtype=float)
     positive = values[np.isfinite(values) & (values > 0)]
@@ -123,8 +115,6 @@ def plain_number(value: float) -> str:
 
 def literal(text: Any) -> str:
     """Users' text for a title, label or tick, so that matplotlib does not read it as maths."""
-    import matplotlib
-
     if matplotlib.rcParams["text.usetex"]:
         return latex_text(str(text))
     return str(text).replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else str(text)

@@ -1,7 +1,5 @@
 """The content of a table, which each format lays out in its own way."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

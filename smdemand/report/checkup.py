@@ -1,7 +1,5 @@
 """What `check` returns: findings in plain words."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, fields

@@ -1,7 +1,5 @@
 """What one fit puts in a table: its estimates, its facts and its notes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """`compare`: information criteria and likelihood-ratio tests for fits of the same data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

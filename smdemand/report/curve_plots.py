@@ -1,22 +1,20 @@
 """Fitted curves over their data, drawn from plain frames."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import rcParams, ticker
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.lines import Line2D
 
 from smdemand.numerics.arrays import Array
 from smdemand.report import axes
 from smdemand.report.labels import words
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 GREY = "#6e6e6e"
 MOST_VECTOR_MARKS = 5000
@@ -117,8 +115,6 @@ def price_grid(prices: Array, points: int, log: bool) -> Array:
 
 def thin_ticks(ax: Axes, axis: str) -> None:
     """Drop ticks from a log axis until their labels have room, as in a small panel."""
-    from matplotlib import rcParams, ticker
-
     line, side = (ax.xaxis, 0) if axis == "x" else (ax.yaxis, 1)
     ticks, forward = np.asarray(line.get_majorticklocs()), line.get_transform()
     ends = forward.transform(np.asarray(ax.get_xlim() if axis == "x" else ax.get_ylim()))
@@ -222,8 +218,6 @@ def draw_answers(ax: Axes, answers: pd.DataFrame, number: int, crowd: int) -> No
 
 def legend_key(number: int, **changes: Any) -> Any:
     """A group's entry in a legend."""
-    from matplotlib.lines import Line2D
-
     return Line2D([], [], **axes.style(number, **changes))
 
 

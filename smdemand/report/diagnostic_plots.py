@@ -1,20 +1,17 @@
 """Residuals, zeros and subjects' parameters, drawn from plain arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.ticker import MaxNLocator
 
 from smdemand.numerics.arrays import Array
 from smdemand.report import axes
 from smdemand.report.curve_plots import BESIDE, GREY, MOST_VECTOR_MARKS, draw_reference, thin_ticks
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LEAST_FOR_PERCENTILES = 20
 
@@ -90,8 +87,6 @@ def draw_distribution(
 
 
 def _histogram(ax: Axes, values: Array) -> None:
-    from matplotlib.ticker import MaxNLocator
-
     forward = ax.xaxis.get_transform()
     bins = int(np.clip(np.sqrt(len(values)) + 2, 5, 30))
     counts, edges = np.histogram(forward.transform(values), bins)

@@ -1,13 +1,15 @@
 """A fit's report, as a Word document, a workbook or a PDF supplement."""
 
-from __future__ import annotations
-
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+lazy from matplotlib import pyplot, rc_context
+lazy from matplotlib.backends.backend_pdf import PdfPages
+lazy from matplotlib.figure import Figure
 
 from smdemand.report import excel, word
 from smdemand.report.axes import literal
@@ -16,14 +18,11 @@ from smdemand.report.paths import destination
 from smdemand.report.prose import Methods
 from smdemand.report.references import cited_in
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 class Illustration(NamedTuple):
     """A figure, with the words above and below it."""
 
-    figure: Figure
+    figure: "Figure"  # noqa: UP037  # Unquoted, it would load matplotlib with this module.
     title: str
     note: str
 
@@ -84,9 +83,6 @@ class Report(ABC):
         return excel.workbook({**self.tables(), **self.long_tables(), "Methods": text})
 
     def _supplement(self) -> bytes:
-        from matplotlib import rc_context
-        from matplotlib.backends.backend_pdf import PdfPages
-
         output = io.BytesIO()
         # TrueType fonts keep the text searchable, and journals ask for them.
         with (
@@ -117,8 +113,6 @@ def captioned(illustration: Illustration) -> Figure:
 @contextmanager
 def _unseen_figures() -> Iterator[None]:
     """Figures that are made inside are not shown in a window or a notebook, and are closed."""
-    from matplotlib import pyplot
-
     before = set(pyplot.get_fignums())
     try:
         with pyplot.ioff():

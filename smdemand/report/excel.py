@@ -1,12 +1,14 @@
 """Tables as an Excel workbook, in which numbers are numbers and text is never a formula."""
 
-from __future__ import annotations
-
 import io
 import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+lazy import openpyxl
+lazy from openpyxl.styles import Alignment, Border, Font, Side
+lazy from openpyxl.utils import get_column_letter
 
 from smdemand.report.cells import Cells, xml_text
 from smdemand.report.numbers import numbers_in
@@ -18,8 +20,6 @@ _LINE_HEIGHT, _TALLEST = 15, 409  # In points.
 
 def workbook(sheets: Mapping[str, Cells | Sequence[str]]) -> bytes:
     """A sheet for each table, or list of paragraphs."""
-    import openpyxl
-
     book = openpyxl.Workbook()
     book.remove(book.active)
     book.properties.creator = ""
@@ -36,9 +36,6 @@ def workbook(sheets: Mapping[str, Cells | Sequence[str]]) -> bytes:
 
 def _write_table(sheet: Any, table: Cells) -> None:
     """The header is the first row, so that programs read the sheet as it is."""
-    from openpyxl.styles import Alignment, Border, Font, Side
-    from openpyxl.utils import get_column_letter
-
     headers = [
         _headers(name, [row[i] for row in table._rows]) for i, name in enumerate(table.header)
     ]
@@ -89,8 +86,6 @@ def _headers(name: str, cells: Sequence[str]) -> list[str]:
 
 
 def _write_paragraphs(sheet: Any, paragraphs: Sequence[str]) -> None:
-    from openpyxl.styles import Alignment
-
     sheet.column_dimensions["A"].width = _TEXT_WIDTH
     for line, text in enumerate(paragraphs, 1):
         _text(sheet, line, 1, text).alignment = Alignment(wrap_text=True, vertical="top")

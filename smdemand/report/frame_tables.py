@@ -1,7 +1,5 @@
 """A DataFrame of metrics, contrasts or comparisons as a `Table`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,21 +1,17 @@
 """Estimates with their intervals, a row for each: forest plots, and pages of people."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from smdemand.numerics.arrays import Array
 from smdemand.report import axes
 from smdemand.report.curve_plots import GREY, PAGE_SIZE, heading, thin_ticks
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _PEOPLE_ON_A_PAGE, _COLUMNS_ON_A_PAGE = 50, 4
 _REACH = 30.0  # A ratio's axis ends this many times beyond the estimates.
@@ -59,8 +55,6 @@ def name_rows(ax: Axes, names: Sequence[str], **options: Any) -> None:
 
 def pages_of_people(means: pd.DataFrame, sds: Array, title: str) -> Iterator[Figure]:
     """Each person's posterior means with one SD to each side, on scales that all pages share."""
-    from matplotlib.figure import Figure
-
     values = means.to_numpy(dtype=float)
     low, high = (values - sds).min(axis=0), (values + sds).max(axis=0)
     n_people, n_columns = values.shape

@@ -1,7 +1,5 @@
 """Names fit to print: for metrics, columns, the terms of formulas, and parameters."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """A finished table, and its text, HTML, LaTeX and CSV forms."""
 
-from __future__ import annotations
-
 import html
 import os
 import re

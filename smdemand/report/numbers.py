@@ -1,7 +1,5 @@
 """Numbers as a journal prints them. Each keeps its value, for a spreadsheet."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable

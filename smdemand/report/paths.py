@@ -1,7 +1,5 @@
 """The file that a table or a report is written to."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Sentences about estimation and inference that hold for any kind of fit."""
 
-from __future__ import annotations
-
 import math
 import platform
 import re

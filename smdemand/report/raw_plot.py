@@ -1,13 +1,16 @@
 """The answers as they were given, before any model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.utils.context import capture_context
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.collections import LineCollection
+lazy from matplotlib.colors import to_rgba_array
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.patheffects import withStroke
 
 from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array
@@ -22,10 +25,6 @@ from smdemand.report.curve_plots import (
 from smdemand.report.labels import words
 from smdemand.survey.series import Answers, Series
 from smdemand.survey.stop_rule import with_stopped_as_zeros
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 MOST_GROUPS = 40
 MOST_IN_A_PANEL = 4
@@ -99,8 +98,6 @@ def plot_raw(
         group_of = np.empty(len(people.index), dtype=np.intp)
         group_of[people.codes] = answers.codes
 
-    from matplotlib.patheffects import withStroke
-
     given, names = axes.given_axes(ax), ", ".join(map(words, checks.names("by", by)))
     apart = in_panels(panels, len(answers.index), given)
     scales = Scales.of(answers.sides, True, log_price, log_consumption)
@@ -150,9 +147,6 @@ def _draw_dots(ax: Axes, rows: pd.DataFrame, color: str, per_price: float) -> No
 
 def _draw_lines(ax: Axes, runs: Series, rows: Array, color: str) -> None:
     """Each step between two answers is drawn once, darker the more series take it."""
-    from matplotlib.collections import LineCollection
-    from matplotlib.colors import to_rgba_array
-
     points = np.column_stack([runs.price, runs.y])
     starts = np.flatnonzero(rows[:-1] & (runs.codes[1:] == runs.codes[:-1]))
     steps = pd.DataFrame(np.hstack([points[starts], points[starts + 1]])).value_counts(sort=False)

@@ -1,7 +1,5 @@
 """The works that a methods paragraph may cite. Text between asterisks is set in italics."""
 
-from __future__ import annotations
-
 import re
 
 _JEAB = "*Journal of the Experimental Analysis of Behavior*"

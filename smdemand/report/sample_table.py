@@ -1,7 +1,5 @@
 """`table_one`: who took part, and what they bought, by group."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

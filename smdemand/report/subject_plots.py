@@ -1,23 +1,21 @@
 """A small panel for each subject or series, on one figure or over many pages."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import pyplot
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.collections import LineCollection
+lazy from matplotlib.figure import Figure
 
 from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array
 from smdemand.report import axes, numbers
 from smdemand.report.curve_plots import BESIDE, GREY, PAGE_SIZE, Scales, heading, legend_key
 from smdemand.report.labels import METRIC_NAMES
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 DEFAULT_PANELS = 12
 MOST_PAGES = 1000
@@ -66,8 +64,6 @@ class Panels:
 
     def figure(self, given: Sequence[Axes], title: str) -> Figure:
         """Every panel, on the `given` axes or else on a new figure."""
-        from matplotlib import pyplot
-
         count = checks.count("The number of panels", len(self.titles), most=axes.MOST_PANELS)
         if given:
             figure, panels = axes.get_panels(count, given=given)
@@ -92,8 +88,6 @@ class Panels:
 
     def pages(self, title: str) -> Iterator[Figure]:
         """One figure, drawn anew for each page, since making axes costs more than filling them."""
-        from matplotlib.figure import Figure
-
         size, count = _PAGE_ROWS * _PAGE_COLUMNS, len(self.titles)
         n_pages = checks.count("The number of pages", -(-count // size), most=MOST_PAGES)
         figure = Figure(figsize=PAGE_SIZE)
@@ -124,8 +118,6 @@ class Panels:
 
     def bundle(self, ax: Axes, title: str) -> Figure:
         """All the curves on one pair of axes."""
-        from matplotlib.collections import LineCollection
-
         faint = float(np.clip(2.5 / np.sqrt(self.curves["series"].nunique()), 0.06, 0.8))
         for group, rows in self.curves.groupby("group"):
             points, style = rows[["price", "y"]].to_numpy(), axes.style(group)
@@ -213,8 +205,6 @@ class Panels:
 
 def _rule(panels: Sequence[Axes]) -> None:
     """Give a page's panels a faint grid in place of inner ticks, which are slow to draw."""
-    from matplotlib.collections import LineCollection
-
     first = panels[0]
     to_panel = first.transData + first.transAxes.inverted()
     across = to_panel.transform([(x, 1) for x in first.get_xticks()])[:, 0]

@@ -1,7 +1,5 @@
 """`table`: fits, or a frame of metrics or contrasts, laid out for a journal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations

@@ -1,19 +1,21 @@
 """Headings, paragraphs, tables and figures as a Word document."""
 
-from __future__ import annotations
-
 import copy
 import io
 import re
 from collections.abc import Iterator
-from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any
+from datetime import UTC, datetime
+from typing import Any
+
+lazy from docx.enum.style import WD_STYLE_TYPE
+lazy from docx.enum.text import WD_ALIGN_PARAGRAPH
+lazy from docx.oxml import parse_xml
+lazy from docx.oxml.ns import nsdecls
+lazy from docx.shared import Pt, RGBColor
+lazy from matplotlib.figure import Figure
 
 from smdemand.report.cells import Cells, xml_text
 from smdemand.report.numbers import TIMES, numbers_in
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_CELLS = 50_000
 _FONT = "Times New Roman"
@@ -35,12 +37,10 @@ class Document:
                 "Writing a Word file needs python-docx, which is smdemand's extra 'docx': "
                 "pip install python-docx"
             ) from error
-        from docx.shared import Pt, RGBColor
-
         self._document = document = docx.Document()
         about = document.core_properties
         about.author, about.comments, about.title = "", "", xml_text(title)[:255]
-        about.created = about.modified = datetime.now(timezone.utc)
+        about.created = about.modified = datetime.now(UTC)
         page = document.sections[0]
         page.left_margin = page.right_margin = Pt(72)
         styles = {"Body": (11, 0, 8), "Title": (18, 0, 12), "Heading 1": (13, 16, 6)}
@@ -72,8 +72,6 @@ class Document:
 
     def add_figure(self, figure: Figure, caption: str, note: str) -> None:
         """A figure, no larger than the page, between its caption and its note."""
-        from docx.shared import Pt
-
         figure.savefig(image := io.BytesIO(), format="png", dpi=200)
         width, height = 72 * figure.get_size_inches()
         self.add(caption, "Caption").paragraph_format.keep_with_next = True
@@ -102,17 +100,10 @@ class Document:
         return output.getvalue()
 
     def _style(self, name: str) -> Any:
-        from docx.enum.style import WD_STYLE_TYPE
-
         styles = self._document.styles
         return styles[name] if name in styles else styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
 
     def _add_block(self, table: Cells, widths: dict[int, float]) -> None:
-        from docx.enum.text import WD_ALIGN_PARAGRAPH
-        from docx.oxml import parse_xml
-        from docx.oxml.ns import nsdecls
-        from docx.shared import Pt
-
         made = self._document.add_table(0, len(widths))
         made.autofit, space = False, nsdecls("w")
         for column, width in zip(made.columns, widths.values(), strict=True):

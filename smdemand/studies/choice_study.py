@@ -1,7 +1,5 @@
 """Simulated studies of a choice model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Simulated studies of a demand or cross-price model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """A fit's estimates, in the form that a Monte Carlo study compares with the truth."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

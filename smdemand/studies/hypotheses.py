@@ -1,12 +1,11 @@
 """The tests whose power is wanted: named by the user, and run on each simulated study's fit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+lazy from patsy import DesignInfo, PatsyError
 
 from smdemand.core.parameters import Parameter
 from smdemand.core.results import Results
@@ -101,12 +100,10 @@ def p_values(tests: Mapping[str, Any], fitted: Any) -> list[float]:
 
 
 def _constraint(text: str, model: Testable) -> Constraint:
-    from patsy import DesignInfo, PatsyError
-
     names = [parameter.name for parameter in model.parameters]
     try:
         found = DesignInfo(names).linear_constraint(model.terms.get(text, text))
-    except (PatsyError, ValueError):
+    except PatsyError, ValueError:
         raise ValueError(
             f"test={text!r} is not a term, a parameter or a linear constraint of the fitted model. "
             f"{checks.suggestion(text, dict.fromkeys([*model.terms, *names]))}"

@@ -1,7 +1,5 @@
 """How well an analysis recovers the truth, over many simulated studies."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial

@@ -1,26 +1,22 @@
 """The chance that a planned study finds an effect."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.utils.context import capture_context
 from statsmodels.stats.proportion import proportion_confint
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from smdemand.numerics import checks, parallel
 from smdemand.report.power_curve import plot_power
 from smdemand.studies import refits
 from smdemand.studies.hypotheses import named_tests, p_values
 from smdemand.studies.simulation import check_study, study_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Simulate a study and fit it, many times over."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +12,8 @@ from smdemand.numerics import parallel
 from smdemand.studies.hypotheses import Testable
 from smdemand.studies.study import Study
 
-Fit = Mapping[str, Any] | Callable[[pd.DataFrame], Any] | None
-Edit = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame] | None
+type Fit = Mapping[str, Any] | Callable[[pd.DataFrame], Any] | None
+type Edit = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame] | None
 
 
 @dataclass(frozen=True)

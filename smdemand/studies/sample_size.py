@@ -1,15 +1,15 @@
 """The number of people that a study needs, found by simulation."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.utils.context import capture_context
 from scipy import special
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from smdemand.numerics import checks, parallel
 from smdemand.numerics.arrays import Array
@@ -18,10 +18,6 @@ from smdemand.studies import refits
 from smdemand.studies.hypotheses import Constraint
 from smdemand.studies.power import Plan, Power
 from smdemand.studies.simulation import check_study
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _FIRST_SIZE = 40
 _SEARCH_STEPS = 8

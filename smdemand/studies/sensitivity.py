@@ -1,7 +1,5 @@
 """`sensitivity`: how a fit's conclusions move with the choices that went into it."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

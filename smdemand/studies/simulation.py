@@ -1,7 +1,5 @@
 """`simulate`, and the kind of study that a source and its keywords describe."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What a kind of model supplies, so that its studies can be simulated and refitted."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The answers of a table, and the prices of a long one, as checked numbers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -62,7 +60,7 @@ def read_answers(
             y[declared[repr(missing)][codes[:, j]], j] = np.nan
     bad = np.isinf(y) | (y < 0)
     if bad.any():
-        row, j = np.argwhere(bad)[0]
+        row, j = np.argwhere(bad)[0].tolist()
         wrong = list(dict.fromkeys(distinct[code] for code in pd.unique(codes[bad])))
         whose = "".join(
             f" ({name} {cells.as_text(table.frame[name].iloc[row])})" for name in ids[:1]

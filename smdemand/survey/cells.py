@@ -1,7 +1,5 @@
 """What a cell means: a blank, a number in someone's notation, an id or a label."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import re

@@ -1,7 +1,5 @@
 """The columns that are carried along with the answers."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 import warnings

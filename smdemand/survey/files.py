@@ -1,14 +1,12 @@
 """What every kind of file shares: its path, its limits, its sheets and its library's errors."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from smdemand.numerics import checks
 
@@ -18,8 +16,6 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 SPSS = (".sav", ".zsav")
 R = (".rds", ".rda", ".rdata")
 SUFFIXES = (*TEXT, *WORKBOOKS, *SPSS, *R, ".dta", ".pzfx")
-
-Sheet = TypeVar("Sheet")
 
 
 class Refusal(ValueError):
@@ -55,7 +51,7 @@ def parsing(file: Path, kind: str) -> Iterator[None]:
     """Turn whatever a library raises on a damaged file into a ValueError."""
     try:
         yield
-    except (Refusal, MemoryError, PermissionError):
+    except Refusal, MemoryError, PermissionError:
         raise
     except Exception as error:
         raise ValueError(
@@ -64,14 +60,14 @@ def parsing(file: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def choose_sheet(sheets: Mapping[str, Sheet], sheet: str | int) -> Sheet:
+def choose_sheet[Sheet](sheets: Mapping[str, Sheet], sheet: str | int) -> Sheet:
     """A sheet by name, or by position from 0."""
     if isinstance(sheet, str):
         return sheets[checks.one_of("sheet", sheet, sheets)]
     return list(sheets.values())[checks.count("sheet", sheet, least=0, most=len(sheets) - 1)]
 
 
-def only_sheet(file: Path, sheets: Mapping[str, Sheet]) -> Sheet:
+def only_sheet[Sheet](file: Path, sheets: Mapping[str, Sheet]) -> Sheet:
     """The one sheet that holds data."""
     if not sheets:
         raise ValueError(f"{file.name!r} holds no table of data.")

@@ -1,7 +1,5 @@
 """SPSS, Stata and R files, whose columns have types and whose codes may have labels."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Demand measures read straight off each series, with no curve."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Prices in headers and in the wording of questions."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata

@@ -1,13 +1,12 @@
 """GraphPad Prism's .pzfx files, whose tables have their prices down the rows or across the top."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy from defusedxml import ElementTree
 
 from smdemand.numerics import checks
 from smdemand.survey import files, prices
@@ -20,8 +19,6 @@ LAYOUTS = ("rows", "columns")
 
 def read_prism(file: Path, sheet: str | int | None, id: str, layout: str | None) -> Table:
     """A long table with the columns `id`, group, replicate, price and y."""
-    from defusedxml import ElementTree
-
     with files.parsing(file, "a Prism file"):
         root = ElementTree.parse(file).getroot()
     nodes = [node for node in root if node.find("{*}YColumn") is not None]

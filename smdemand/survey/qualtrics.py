@@ -1,7 +1,5 @@
 """What Qualtrics adds to an export: rows of wording, and columns about each respondent."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Long data from a file or a frame, which may be wide or long."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

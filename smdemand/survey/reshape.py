@@ -1,7 +1,5 @@
 """A table of cells to checked long data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -57,7 +55,11 @@ def reshape(table: Table, options: Options) -> pd.DataFrame:
             "column, or leave it out by listing the others in covariates=."
         )
 
-    stated = table.frame[used[0]].unique() if long_columns else map(table.labels.get, used, used)
+    stated = (
+        table.frame[used[0]].unique()
+        if long_columns
+        else map(table.labels.get, used, used, strict=True)
+    )
     digits = [found.digits for text in stated for found in prices.amounts(cells.as_text(text))]
     y, notation = read_answers(table, ids, answers, options, notation, digits)
     frame = pd.DataFrame(

@@ -1,7 +1,5 @@
 """Which rows of a table are people's answers: not blanks, totals, notes or repeats."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import Any
@@ -108,7 +106,7 @@ def refuse_uncalculated(table: Table, names: list[str]) -> None:
     """Refuse a formula with no value in these columns. It would pass for a blank or a zero."""
     for name in (name for name in table.uncalculated if name in names):
         if len(rows := np.flatnonzero(table.frame[name] == UNCALCULATED)):
-            raise ValueError(f"{place(table, rows[0], name)} has {NO_VALUE}")
+            raise ValueError(f"{place(table, int(rows[0]), name)} has {NO_VALUE}")
 
 
 def refuse_nameless(table: Table, names: list[str]) -> None:

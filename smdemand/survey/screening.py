@@ -1,7 +1,5 @@
 """The criteria of Stein et al. (2015) for unsystematic demand data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

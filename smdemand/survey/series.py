@@ -1,7 +1,5 @@
 """Long data as prices and answers, and as series sorted by price."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

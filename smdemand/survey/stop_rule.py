@@ -1,7 +1,5 @@
 """Tasks that stop after a zero, and the prices that they leave unasked."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Consumption at each price: its summary, and its outliers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """A table with named columns, found in a grid of cells below any titles."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Which columns of a wide table make up each purchase task, and at what prices."""
 
-from __future__ import annotations
-
 import difflib
 import fnmatch
 import math
@@ -17,7 +15,7 @@ from smdemand.survey import prices as money
 from smdemand.survey.cells import Notation
 from smdemand.survey.table import Table
 
-Task = dict[str, float]
+type Task = dict[str, float]
 """The price of each column."""
 
 _ASK = "Give columns= and prices=, as in columns='APT', prices=[0, 0.5, 1]."

@@ -1,7 +1,5 @@
 """CSV and other delimited text as a table, with no cell yet interpreted."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -12,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 import pandas as pd
+lazy from bs4.dammit import UnicodeDammit
 
 from smdemand.core.columns import by_identity
 from smdemand.survey import files
@@ -61,8 +60,6 @@ def read_text(
 
 
 def _decoded(file: Path, encoding: str | None) -> str:
-    from bs4.dammit import UnicodeDammit
-
     advice = "Name its encoding=, such as 'cp1251' or 'shift_jis', or save it as 'CSV UTF-8'."
     if encoding:
         with files.parsing(file, f"text with encoding={encoding!r}"):

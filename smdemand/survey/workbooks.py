@@ -1,7 +1,5 @@
 """Excel workbooks as tables of what their cells show."""
 
-from __future__ import annotations
-
 import io
 import re
 import unicodedata
@@ -16,6 +14,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import openpyxl
+lazy from defusedxml.ElementTree import iterparse
+lazy from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
 from smdemand.numerics.process import filtered_warnings
 from smdemand.survey import files, prices
@@ -30,7 +31,7 @@ _FORMULA_OR_MERGE = re.compile(rb"<(?:\w+:)?(?:f[ >/]|mergeCell )")
 _NOT_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
 
 Rows = Iterable[Sequence[Any]]
-Marks = tuple[list[Merged], list[tuple[int, int]]]
+type Marks = tuple[list[Merged], list[tuple[int, int]]]
 """A sheet's merged ranges, and the row and column of each formula that has no value."""
 
 
@@ -87,7 +88,6 @@ def _grid(rows: Rows, uncalculated: Iterable[tuple[int, int]] = ()) -> pd.DataFr
 @contextmanager
 def _xlsx(file: Path) -> Iterator[dict[str, _Sheet]]:
     """Each sheet, from openpyxl: pandas would make #DIV/0! a blank and the id 007 a 7."""
-    import openpyxl
 
     def rows(sheet: Any) -> Iterator[list[Any]]:
         sheet.reset_dimensions()  # some programs state a wrong size, which would cut rows off
@@ -119,9 +119,6 @@ def _xlsx_marks(sheet: Any, stale: bool) -> Marks:
     A program that cannot calculate stores nothing for a formula; or, like XlsxWriter, it stores 0
     and marks the workbook as `stale`.
     """
-    from defusedxml.ElementTree import iterparse
-    from openpyxl.utils import coordinate_to_tuple, range_boundaries
-
     with sheet._get_source() as source:
         content = source.read()
     merged, uncalculated = [], []

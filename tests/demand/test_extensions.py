@@ -44,13 +44,24 @@ def test_fit_each_is_curve_fit():
             own.price,
             own.y,
             [own.y.max(), 0.01, 2],
-            xtol=1e-14,
-            ftol=1e-14,
+            method="trf",
+            jac="cs",  # Differences are too rough to find the bottom of a flat valley.
+            x_scale="jac",
+            **dict.fromkeys(["xtol", "ftol", "gtol"], 1e-14),
             maxfev=9999,
         )
-        assert_allclose(row[["q0", "alpha", "s"]].astype(float), values, rtol=1e-4)
+        assert_allclose(row[["q0", "alpha", "s"]].astype(float), values, rtol=1e-6)
         errors = row[["q0_se", "alpha_se", "s_se"]].astype(float)
         assert_allclose(errors, np.sqrt(np.diag(cov)), rtol=1e-3)
+
+
+def test_a_function_may_be_annotated_with_types_that_were_never_imported():
+    def annotated(price: Prices, q0, alpha, s):  # noqa: F821
+        return hyperbolic(price, q0, alpha, s)
+
+    frame = simulated("own_function", 12)
+    one, other = (smd.demand("y ~ price", frame, equation=f).fit() for f in (annotated, hyperbolic))
+    assert_allclose(one.llf, other.llf)
 
 
 def test_a_function_gives_the_fit_of_the_equation_that_it_spells_out():

@@ -1,7 +1,5 @@
 """`missing="drop"`: leaving out whole tasks, since one row less would change a task."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.choices.data.choice_sets import ChoiceSets

@@ -1,7 +1,5 @@
 """Long data as choice sets: each row's task and person, and values that count once for either."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

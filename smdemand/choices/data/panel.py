@@ -1,7 +1,5 @@
 """Tasks as numbers, and as padded arrays of utility differences for groups of similar people."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -149,9 +147,9 @@ class Panel:
 
     def __init__(self, data: Tasks, people: Array) -> None:
         self.people = people
-        places = np.arange(data.n_tasks[people].max())
-        self.real_tasks = places < data.n_tasks[people, None]
-        tasks = data.first_task[people, None] + places * self.real_tasks
+        turns = np.arange(data.n_tasks[people].max())
+        self.real_tasks = turns < data.n_tasks[people, None]
+        tasks = data.first_task[people, None] + turns * self.real_tasks
         n_others = (data.n_others[tasks] * self.real_tasks)[:, None]
         places = np.arange(max(n_others.max(), 1))[:, None]
         self.real = places < n_others

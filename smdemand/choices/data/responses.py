@@ -1,7 +1,5 @@
 """What people answered in each task: one choice, a ranking, or a best and a worst."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Wide choice data, with a row per task, to long data, with a row per alternative on offer."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Sequence
 from typing import Any

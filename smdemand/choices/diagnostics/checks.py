@@ -1,7 +1,5 @@
 """`check`: what the estimation, the estimates and the answers say against a choice fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,17 +1,14 @@
 """`plot`: the figure that each kind names."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from smdemand.choices.figures.preference_plots import plot_classes, plot_table, plot_weights
 from smdemand.choices.measures.importance import PartWorths
 from smdemand.choices.preferences import Preferences
 from smdemand.numerics import checks
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _INTERVAL = ("at", "alpha", "interval", "nrep", "seed")
 _OPTIONS = {

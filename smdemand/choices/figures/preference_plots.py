@@ -1,21 +1,18 @@
 """Preference weights, willingness to pay, importance and class profiles."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import ticker
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from smdemand.choices.fit_base import ChoiceFit
 from smdemand.choices.measures.importance import PartWorths, Run
 from smdemand.choices.measures.uncertainty import Uncertainty
 from smdemand.report import axes
 from smdemand.report.labels import TIMES, coded
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _MOST_TICKS = 6  # A quantity with more values than this is drawn at five of them.
 _DODGE = 0.5  # The classes at one level are spread over this share of the gap to the next.
@@ -74,8 +71,6 @@ def plot_table(
     fit: ChoiceFit, table: pd.DataFrame, label: str, given: list[Axes], *, percent: bool = False
 ) -> Figure:
     """A table of `wtp` or `importance`, as a point and an interval for each row and class."""
-    from matplotlib import ticker
-
     by_class = "class" in table and fit._problem.layout.n_classes > 1
     parts = [part for _, part in table.groupby("class")] if by_class else [table]
     if not parts[0].index.is_unique:

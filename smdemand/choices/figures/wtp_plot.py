@@ -1,11 +1,11 @@
 """Willingness to pay against a latent variable."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from smdemand.choices.fit_base import ChoiceFit
 from smdemand.choices.measures.uncertainty import Uncertainty
@@ -13,10 +13,6 @@ from smdemand.choices.measures.wtp import Valuation
 from smdemand.numerics import checks
 from smdemand.report import axes
 from smdemand.report.labels import coded
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _REACH = 3.0  # The axis spans this many residual SDs to each side of the expected latent value.
 _PEOPLE = 600  # The number of simulated people.

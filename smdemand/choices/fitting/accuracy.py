@@ -1,7 +1,5 @@
 """How far a rule's log-likelihood and standard errors are from those of the true integral."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

@@ -3,8 +3,6 @@
 Every class of every start is one node of the logit, so all the starts share each matrix product.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One fit of a choice model, from its checked options to its estimate."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -73,7 +71,7 @@ def estimate_of(problem: Problem, found: Solution, held: Mapping[str, float]) ->
 
 def _check_determined(problem: Problem, held: Mapping[str, float]) -> None:
     layout = problem.layout
-    places = np.unique(layout.places[:, problem.spec.coding.determined])
+    places = np.unique(layout.places[:, problem.spec.coding.determined]).tolist()
     if free := [name for i in places if (name := layout.parameters[i].name) not in held]:
         raise ValueError(
             f"formula has collinear terms: {checks.listing(free)} is determined by the others. For "

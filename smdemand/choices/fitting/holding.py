@@ -1,7 +1,5 @@
 """Parameters held at given values, as entries of `theta` to fix and a constraint on the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

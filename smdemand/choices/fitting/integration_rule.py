@@ -1,7 +1,5 @@
 """Where the integrand is evaluated: a Gauss-Hermite grid or quasi-random draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,7 +14,7 @@ from smdemand.integration.rules import hermite
 from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array
 
-Sampler = Callable[[Array, type], tuple[Array, Array]]
+type Sampler = Callable[[Array, type], tuple[Array, Array]]
 
 MOST_DIMENSIONS = 60
 MOST_DRAWS = 200_000

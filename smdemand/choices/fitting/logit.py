@@ -1,7 +1,5 @@
 """Logit probabilities and their derivatives for one panel, a cache-sized tile at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The likelihood of latent classes: a mixture, over classes, of one class's likelihood."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -5,8 +5,6 @@ sum of exp(lambda I), a row's log probability is u - I + lambda I - L. An altern
 alone is a nest with a lambda of 1.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """A fit's passes over the data: counted against its limit, shown, and made into searches."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -4,8 +4,6 @@ Scores and the Hessian are posterior moments over the same nodes (Louis 1982). A
 itself a node, so the structural coefficients act only through its normal density.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -74,7 +72,8 @@ class ChoiceLikelihood(Likelihood):
         weights = np.ones(len(tasks.n_tasks)) if weights is None else weights
         weights = weights[tasks.person] if by_task else weights
         panels, sampler = tasks.panels(self.utility.dimension), self.rule.sampler(len(weights))
-        values, scores = np.empty(len(weights)), np.empty((len(weights), len(theta) * derivatives))
+        values: Array = np.empty(len(weights))
+        scores: Array = np.empty((len(weights), len(theta) * derivatives))
 
         def integrate(panel: Panel) -> Array:
             hessians = np.zeros((min(n_groups, len(panel.people)), len(theta), len(theta)))

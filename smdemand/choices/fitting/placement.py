@@ -1,7 +1,5 @@
 """How a rule's points are moved to where each person's posterior lies."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 
@@ -10,7 +8,7 @@ from scipy import interpolate, special
 
 from smdemand.numerics.arrays import Array
 
-Placement = Callable[[slice, Array], tuple[Array, Array]]
+type Placement = Callable[[slice, Array], tuple[Array, Array]]
 """From some people and their points, to their nodes and the log of each node's volume."""
 
 LEVELS = np.linspace(-5, 5, 11)

@@ -1,7 +1,5 @@
 """A choice model's specification together with its data and its integration rule."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property

@@ -5,8 +5,6 @@ which magnifies the error of the draws. Shifting their nodes along with the para
 integral as it is, and the shift that follows their posterior removes most of both terms.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.choices.specification.utility import Utility

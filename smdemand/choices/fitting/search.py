@@ -1,7 +1,5 @@
 """The search for the maximum: roughly from each start, then at full accuracy from the best."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The refusal of data in which the choices are perfectly predicted."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import optimize
 

@@ -1,7 +1,5 @@
 """Starting values: from a conditional logit, a factor analysis, and searches for classes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Latent classes whose best coefficients are infinite, as when one never picks some product."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

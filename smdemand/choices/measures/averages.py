@@ -1,7 +1,5 @@
 """One class's probabilities and consumer surplus, averaged over tastes, with their gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +14,7 @@ from smdemand.choices.fitting.person_likelihood import Block
 from smdemand.choices.specification.utility import Utility
 from smdemand.numerics.arrays import Array
 
-Piece = tuple[Array, Array]
+type Piece = tuple[Array, Array]
 """Rows, and for each its value followed by any gradient."""
 
 

@@ -1,7 +1,5 @@
 """A fit whose constants are shifted to give known market shares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any

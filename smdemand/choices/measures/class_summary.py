@@ -1,7 +1,5 @@
 """The sizes of the latent classes, how well they part people, and who is in them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

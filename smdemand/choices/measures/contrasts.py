@@ -4,8 +4,6 @@ They come from the formula itself, by changing a reference product for a referen
 are right for interactions, shared coefficients and transformed variables.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Log-likelihoods of simpler models, and the measures of fit that follow from them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Shares, elasticities and welfare, from a fit or from one calibrated to market shares."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The utility of each level of each attribute, and how much each attribute matters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

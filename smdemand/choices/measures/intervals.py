@@ -1,7 +1,5 @@
 """Tables of estimates with intervals."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from smdemand.core.parameters import critical_value, interval

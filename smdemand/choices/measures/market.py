@@ -1,7 +1,5 @@
 """The rows of a scenario, grouped into the subgroups and alternatives of a forecast."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

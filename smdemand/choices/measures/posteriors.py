@@ -1,7 +1,5 @@
 """What a person's own choices say of their tastes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Whether the effect of price can turn utility into money."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A model's probabilities on any data, averaged over classes and tastes, with their gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any

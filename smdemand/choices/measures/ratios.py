@@ -1,7 +1,5 @@
 """Changes in utility over the marginal utility of money, in one class, as people's tastes vary."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.choices.specification.utility import Utility

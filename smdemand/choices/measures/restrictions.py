@@ -1,7 +1,5 @@
 """Whether one choice model is a special case of another."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.choices.fitting.problem import Problem

@@ -1,7 +1,5 @@
 """Choices and indicators drawn from a model."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Intervals for functions of a fit's parameters: by the delta method, or by simulation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The change in consumer surplus between two scenarios."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Willingness to pay: a change in utility over the marginal utility of money."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple

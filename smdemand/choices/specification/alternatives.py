@@ -1,7 +1,5 @@
 """What each alternative in the data was like. Valuations hold attributes at these values."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Checks of the options that shape a choice model, and of whether its latents are identified."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -5,8 +5,6 @@ latent variable alike, which the indicators' constants and the main effects then
 the likelihood a narrow, curved ridge and magnifies the integration error in its Hessian.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

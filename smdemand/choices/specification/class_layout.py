@@ -1,7 +1,5 @@
 """The parameters of one class of people, and their map to the optimiser's order-one values."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 

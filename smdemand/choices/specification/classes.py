@@ -1,7 +1,5 @@
 """The latent classes of a model: how many, who belongs to them, and what they share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

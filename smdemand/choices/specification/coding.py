@@ -1,7 +1,5 @@
 """The utility formula as columns, coded so that only differences within a task count."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +15,7 @@ from smdemand.core.variables import names_in, parse
 from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array
 
-Term = tuple[str, ...]
+type Term = tuple[str, ...]
 """A term's factors, each as formula text. The intercept has none."""
 
 

@@ -4,8 +4,6 @@ An indicator's own part of `theta` starts with its loading. `answers` has one va
 NaN if missing, and `latent` is people by nodes.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -318,4 +316,4 @@ class IndicatorSchema(Schema):
 def indicator_slots(utility: Utility, indicators: Sequence[Indicator]) -> list[slice]:
     """Where each indicator's parameters stand in `theta`."""
     ends = np.cumsum([utility.size, *(len(each.parameters()) for each in indicators)])
-    return list(map(slice, ends[:-1], ends[1:]))
+    return list(map(slice, ends[:-1], ends[1:], strict=True))

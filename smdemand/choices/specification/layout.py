@@ -1,7 +1,5 @@
 """The parameters of a whole choice model: those of each class, and of membership."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -138,7 +136,7 @@ class ChoiceLayout(Layout):
 
     def zeroed_by(self, name: str) -> Array:
         place = [parameter.name for parameter in self.parameters].index(name)
-        number, slot = np.argwhere(self.places == place)[0]
+        number, slot = np.argwhere(self.places == place)[0].tolist()
         for covariance, own in self.one.covariances:
             if own.start <= slot < own.stop:
                 return self.places[number, own.start + covariance.zeroed_by(slot - own.start)]

@@ -1,7 +1,5 @@
 """A model's options, checked against its data and turned into a specification."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

@@ -5,8 +5,6 @@ values. Normal, log-normal, latent and money-valued coefficients are all sums of
 their derivatives.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The nests of a nested logit."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +10,7 @@ from smdemand.choices.data.choice_sets import ChoiceSets
 from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array
 
-Nests = dict[str, list[Any]]
+type Nests = dict[str, list[Any]]
 """The labels of each nest's alternatives."""
 
 

@@ -1,7 +1,5 @@
 """Summaries of the variables, which set the reference product and person of willingness to pay."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

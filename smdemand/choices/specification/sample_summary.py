@@ -1,7 +1,5 @@
 """Totals over the data, which remain when the data are removed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

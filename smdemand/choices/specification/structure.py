@@ -1,7 +1,5 @@
 """All that a choice model learns from its options and data, in plain values that can be saved."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -7,8 +7,6 @@ Its derivative in any parameter is a sum of *directions*, each a column of data 
 So all work that grows with the draws is matrix products.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The facts and notes of a choice fit's summary."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.choices.fit_base import ChoiceFit

@@ -1,7 +1,5 @@
 """The paragraph that lets a reader repeat a choice analysis."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from smdemand.choices.fit_base import ChoiceFit
@@ -128,7 +126,7 @@ def _classes(fit: ChoiceFit, named: Terms) -> list[str]:
     if terms:
         sentences.append(f"Membership followed a multinomial logit in {in_words(terms, 50)}.")
     if classes.shared:
-        shared = map(parameter_names(fit).get, classes.shared, classes.shared)
+        shared = map(parameter_names(fit).get, classes.shared, classes.shared, strict=True)
         sentences.append(f"All classes shared {in_words(shared, 50)}.")
     return [*sentences, "The sample size in BIC was the number of participants."]
 

@@ -1,7 +1,5 @@
 """The printed names of a choice fit's parameters."""
 
-from __future__ import annotations
-
 import re
 
 from smdemand.choices.fit_base import ChoiceFit
@@ -36,7 +34,8 @@ def parameter_names(fit: ChoiceFit) -> dict[str, str]:
             names.setdefault(own[place], f"class {number}: {names[parameter.name]}")
     for number, places in enumerate(layout.member_slots, 2):
         for place in places:
-            column = terms(layout.parameters[place].column or "").replace("Intercept", "intercept")
+            column = layout.parameters[int(place)].column or ""
+            column = terms(column).replace("Intercept", "intercept")
             names[own[place]] = f"membership of class {number}: {column}"
     return names
 

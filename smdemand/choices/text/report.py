@@ -1,10 +1,10 @@
 """What goes in the report of a choice fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.figure import Figure
 
 from smdemand.choices.text import methods
 from smdemand.choices.text.facts import model_name
@@ -17,9 +17,6 @@ from smdemand.report.layouts import Table
 from smdemand.report.prose import Methods
 from smdemand.report.sample_table import table_one
 from smdemand.report.tables import checked_digits, table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class ChoiceReport(Report):

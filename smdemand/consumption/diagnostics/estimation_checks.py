@@ -1,7 +1,5 @@
 """`check`: what the estimation and the design say against a fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

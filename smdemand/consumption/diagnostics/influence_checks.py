@@ -1,7 +1,5 @@
 """`check`: whether a few answers or subjects, or the model's errors, decide a conclusion."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ A check speaks only if the evidence is strong and the departure is large enough 
 neither chance in a small study nor a trifle in a large one sets it off.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

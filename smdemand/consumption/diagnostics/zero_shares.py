@@ -1,7 +1,5 @@
 """The share of zeros at each price, in the data and in studies simulated from a fit."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Least squares for a `DecayCurve`, with every boundary case told apart."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The lowest point of many small problems at once: from a grid's valleys, by Newton's method."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Every series' least-squares curve, for any `Curve`."""
 
-from __future__ import annotations
-
 from itertools import product
 from typing import Any
 
@@ -148,7 +146,7 @@ class Estimates:
             own, place = valleys(scan.squares.T / (data.total.T + 1e-12))
             order = np.lexsort((scan.squares[own, place], own))
             counts = np.bincount(own)
-            for rank in range(min(_VALLEYS, counts.max())):
+            for rank in range(min(_VALLEYS, int(counts.max()))):
                 chosen = place[order][run_starts(counts) + np.minimum(rank, counts - 1)]
                 rough = scan.predictors(1.0 * (chosen[:, None] == np.arange(len(scan.grid))))
                 series.append(np.flatnonzero(counts > rank))

@@ -1,20 +1,16 @@
 """The figure of `fit_each`: each series' curve over its points."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from smdemand.numerics import checks
 from smdemand.report import axes
 from smdemand.report.curve_plots import Scales, price_grid
 from smdemand.report.labels import capitalised
 from smdemand.report.subject_plots import DEFAULT_PANELS, Panels, find, values_line
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def plot_series(fits: Any, series: Any, ax: Any, log_price: bool, log_consumption: bool) -> Figure:

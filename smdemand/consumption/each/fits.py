@@ -1,13 +1,12 @@
 """`fit_each`: a least-squares demand curve for each series."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.utils.context import capture_context
+lazy from matplotlib.figure import Figure
 
 from smdemand.consumption.each.decay_estimates import DecayEstimates
 from smdemand.consumption.each.estimates import Estimates
@@ -30,9 +29,6 @@ from smdemand.curves.equations import k_from_range
 from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array, keep_freed_memory
 from smdemand.survey.series import Answers
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class SeriesFits:
@@ -190,7 +186,7 @@ class SeriesFits:
                 f"restricted must be what fit_each returns, not {checks.described(restricted)}"
             )
         ours, theirs = ((f._rows.series, f._rows.price, f._rows.y) for f in (self, restricted))
-        if not all(map(np.array_equal, ours, theirs)):
+        if not all(map(np.array_equal, ours, theirs, strict=True)):
             raise ValueError(
                 "restricted was fitted to other points. Give both the same data, by and means."
             )

@@ -1,7 +1,5 @@
 """Many series as rectangles of prices by series, in blocks that fit the processor's cache."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -86,7 +84,7 @@ def panels_of(points: Points, wanted: Array) -> list[Panel]:
     panels = []
     for kind in np.unique(kinds):
         alike = chosen[kinds == kind]
-        n_panels = -(-len(alike) * sizes[alike].max() // _CELLS_IN_A_PANEL)
+        n_panels = -(-len(alike) * int(sizes[alike].max()) // _CELLS_IN_A_PANEL)
         for series in np.array_split(alike, min(n_panels, len(alike))):
             panels.append(_panel(points, series, starts[series], sizes[series]))
     return panels

@@ -1,7 +1,5 @@
 """Amplitude and persistence, the two composite scores of a purchase task."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

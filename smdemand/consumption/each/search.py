@@ -5,8 +5,6 @@ alone, from every valley of a grid that runs from a flat curve to a step; then o
 that is free.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

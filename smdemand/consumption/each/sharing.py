@@ -1,7 +1,5 @@
 """Extra-sum-of-squares F tests that several series share parameters, or hold them fixed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

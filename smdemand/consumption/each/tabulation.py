@@ -1,7 +1,5 @@
 """The table of `fit_each`."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 
@@ -47,7 +45,7 @@ def tabulate(estimates: Estimates, dropped: Array | None) -> pd.DataFrame:
             columns["q0"], errors[0] = np.full(len(outcome), estimates.q0), errors[0] * np.nan
             columns["alpha"] = np.where(outcome == ALL_ZERO, np.nan, columns["alpha"])
         r_squared = 1 - estimates.ssr / _about_the_mean(estimates)
-    note[converged & np.isinf(values[n_parts:] or [0 * converged]).any(axis=0)] = _AT_LIMIT
+    note[converged & np.isinf(np.array(values[n_parts:])).any(axis=0)] = _AT_LIMIT
     named_errors = {
         f"{name}_se": np.where(converged, se, np.nan)
         for name, se in zip(columns, errors, strict=True)

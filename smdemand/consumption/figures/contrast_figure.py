@@ -1,9 +1,9 @@
 """The forest plot of a fit's contrasts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.figure import Figure
 
 from smdemand.consumption.figures.group_figures import By, default_factors
 from smdemand.consumption.measures.covariates import Covariates
@@ -12,9 +12,6 @@ from smdemand.report import axes
 from smdemand.report.curve_plots import heading
 from smdemand.report.interval_plots import draw_forest, name_rows
 from smdemand.report.labels import METRIC_NAMES, level_text, words
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_ROWS = 100
 _MOST_LEVELS_IN_PAIRS = 3

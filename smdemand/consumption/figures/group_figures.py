@@ -1,14 +1,16 @@
 """Figures of each group's curve: demand, expenditure, elasticity and the chance of a zero."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from scipy.stats import qmc
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from scipy.interpolate import PchipInterpolator
 
 from smdemand.consumption.fitting.rows import price_levels
 from smdemand.consumption.measures.covariates import Covariates
@@ -26,11 +28,6 @@ from smdemand.report import axes, curve_plots
 from smdemand.report.curve_plots import Layers, Scales, draw_reference, legend_key, price_grid
 from smdemand.report.labels import words
 from smdemand.report.raw_plot import MOST_GROUPS, MOST_IN_A_PANEL, in_panels
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 
 _MOST_DEFAULT_GROUPS = 12
 _POINTS = 120
@@ -311,8 +308,6 @@ class GroupView:
 
         A chance averaged over normal effects has a normal's tails, so its band is on that scale.
         """
-        from scipy.interpolate import PchipInterpolator
-
         assert self.alpha is not None
         # A hurdle moves fastest next to price zero.
         knots = np.unique([1, *np.linspace(0, len(price) - 1, _BAND_POINTS).round().astype(int)])
@@ -339,8 +334,6 @@ class GroupView:
 
         Elasticity has a trough, where the delta method's band would pinch shut and then balloon.
         """
-        from scipy.stats import qmc
-
         assert self.alpha is not None
         res, parameters = self.res, self.res.model.parameters
         own = {part.name for part in res.model.spec.curve.parts}

@@ -1,20 +1,16 @@
 """`plot_fits`: the curves of several fits, over the data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from smdemand.consumption.figures.group_figures import GroupView, scales_of
 from smdemand.mixed.results import MixedResults
 from smdemand.numerics import checks
 from smdemand.report import axes, curve_plots
 from smdemand.report.tables import named_results
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_FITS = 14
 _KINDS = {

@@ -1,13 +1,13 @@
 """`plot`: the kinds of figure, and the three that show residuals and zeros."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from smdemand.consumption.diagnostics.zero_shares import ZeroCounts
 from smdemand.consumption.figures import contrast_figure, group_figures, subject_figures
@@ -18,10 +18,6 @@ from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array
 from smdemand.report import axes, diagnostic_plots
 from smdemand.report.curve_plots import heading, thin_ticks
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def plot(res: MixedResults, kind: str, ax: Any, options: Mapping[str, Any]) -> Figure:

@@ -1,12 +1,11 @@
 """Figures of single subjects: their curves, their parameters, and how far those are shrunk."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from smdemand.consumption.each.fits import fit_curve
 from smdemand.consumption.figures.group_figures import (
@@ -29,10 +28,6 @@ from smdemand.report.curve_plots import Scales, heading, price_grid
 from smdemand.report.labels import METRIC_NAMES, capitalised, words
 from smdemand.report.subject_plots import DEFAULT_PANELS, Panels, find, values_line
 from smdemand.survey.series import Answers
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 _MOST_SERIES = 3  # A subject with more series than this gets a panel for each.
 _LEAST_RUN = 3

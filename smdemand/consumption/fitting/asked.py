@@ -1,7 +1,5 @@
 """Every price that each series was offered, with those that it left blank or never reached."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

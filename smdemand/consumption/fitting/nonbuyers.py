@@ -1,7 +1,5 @@
 """What `nonbuyers="auto"` stands for on one data set."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

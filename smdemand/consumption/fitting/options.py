@@ -1,7 +1,5 @@
 """The arguments of `demand` and `cross_price`, and the curve and family that they stand for."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The rows that enter a fit, and the account of those that do not."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

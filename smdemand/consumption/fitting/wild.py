@@ -1,7 +1,5 @@
 """Answers so far above everyone's that they are probably slips, or protests."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """Observed means and shares of zeros beside the model's own."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

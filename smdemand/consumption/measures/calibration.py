@@ -5,12 +5,11 @@ moved a tiny way along each independent source of error. Any smooth function of 
 has its delta-method standard error.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
+lazy from scipy.interpolate import PchipInterpolator, make_interp_spline
 
 from smdemand.consumption.measures.corrections import QUANTITIES, Corrections, link_of, model_values
 from smdemand.consumption.measures.covariates import codes_in
@@ -166,8 +165,6 @@ def interpolated(knots: Array, values: Array, prices: Array, *, smooth: bool = T
 
     From a price of 0 to the next, they are linear in price.
     """
-    from scipy.interpolate import PchipInterpolator, make_interp_spline
-
     paid = knots > 0
     if paid.sum() < 2:
         found = values[:, [-1]] + 0.0 * prices

@@ -1,7 +1,5 @@
 """Comparisons of metrics between a factor's levels, and their trends along a number."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """What turns a model's mean and share of zeros into the observed ones, at each price offered."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The covariate values that a table is about: a grid of groups and cells, or the subjects."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

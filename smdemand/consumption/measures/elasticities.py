@@ -4,8 +4,6 @@ It is the slope of a Poisson regression of the means on log price. Unlike a regr
 logs, that allows a mean of zero, and is not ruled by the prices at which little is bought.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The peak of expected spending, zeros included: anywhere, or within the prices offered."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.consumption.measures.groups import Curves

@@ -1,7 +1,5 @@
 """What a price policy would do: who stops buying, and how consumption and spending move."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

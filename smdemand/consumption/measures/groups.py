@@ -1,7 +1,5 @@
 """The curves of a table's groups, and the uncertainty of what is computed from them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +20,7 @@ from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array, members, run_starts
 
 MOST_POPULATION_CELLS = 20_000
-Inferred = tuple[Array, Array, Array]
+type Inferred = tuple[Array, Array, Array]
 """Estimates, their standard errors, and their degrees of freedom."""
 _LAST = ("extrapolated", "note")
 _NO_SHARES = "the factors' cells count equally, since their shares went with the data"

@@ -1,7 +1,5 @@
 """What a fit keeps of its people once the data are gone: counts and means, never of a few."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -65,7 +63,9 @@ class Kept:
 
     def shares(self) -> Shares:
         """The shares of the factors' combinations."""
-        return reduce(Shares.crossed, map(Shares, self.cells, self.weights), Shares.equal({}))
+        return reduce(
+            Shares.crossed, map(Shares, self.cells, self.weights, strict=True), Shares.equal({})
+        )
 
     def corrections_by(self, names: Sequence[str]) -> Corrections | None:
         """The corrections for the groups of these covariates, if they were kept."""

@@ -1,7 +1,5 @@
 """Q0, alpha, Pmax and the other metrics of a fit: by group, for the population, or by subject."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -41,7 +39,7 @@ _MEAN_NODES = 12
 _NO_BUYERS = "nobody in this group buys"
 _NO_ZEROS = "this model gives zeros no probability: fit it with censor= or zeros="
 
-Part = Callable[[Curves], dict[str, Measure]]
+type Part = Callable[[Curves], dict[str, Measure]]
 
 
 def metrics_table(

@@ -1,7 +1,5 @@
 """The people in a study: what each answered at each price, and the weight that each carries."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

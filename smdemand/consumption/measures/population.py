@@ -1,13 +1,13 @@
 """The metrics of a population's calibrated curve."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 from scipy import special
+from scipy.stats import qmc
+lazy from scipy.interpolate import CubicSpline
 
 from smdemand.consumption.measures.calibration import NUDGE, Calibration
 from smdemand.consumption.measures.corrections import link_of
@@ -32,7 +32,7 @@ _NOTHING_SPENT = "nothing was bought at any price"
 QUIT_ALREADY = "the chance of a zero is above one half even at the lowest prices"
 NEVER_QUIT = "the chance of a zero never rises through one half"
 
-Locator = Callable[[Array, Array], Array]
+type Locator = Callable[[Array, Array], Array]
 """From log prices and curves over them, each curve's log price of interest."""
 
 
@@ -91,8 +91,6 @@ def _search(
     calibration: Calibration, which: str, locate: Locator, beyond: float = 0.0
 ) -> tuple[Array, Array, Array]:
     """Versions of the price that `locate` finds for each group, and the ends of its search."""
-    from scipy.interpolate import CubicSpline
-
     n, (_, lowest, highest) = len(calibration.entries), calibration.groups.model.spec.x_range
     # The model's curve is smooth and costly, so a spline stands for it.
     nodes = _steps(np.log([lowest, highest * np.exp(beyond)]), _MODEL_STEP)
@@ -138,8 +136,6 @@ def _sensitivity(versions: Array, locate: Callable[[Array], Array]) -> Array:
 
 @cache
 def _normal_draws() -> Array:
-    from scipy.stats import qmc
-
     return special.ndtri(qmc.Sobol(_MOST_COMPONENTS, seed=0).random(_DRAWS))
 
 

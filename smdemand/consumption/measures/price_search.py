@@ -4,8 +4,6 @@ Each is searched for once, at the estimates. At nearby parameters it is one Newt
 which gives its exact derivatives at the cost of a single evaluation.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a model predicts at a price: for one person's curve, or averaged over people."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from smdemand.curves.curve import Curve

@@ -1,7 +1,5 @@
 """A few people, with weights, who stand for many in an average over their covariates."""
 
-from __future__ import annotations
-
 from itertools import combinations_with_replacement
 
 import numpy as np

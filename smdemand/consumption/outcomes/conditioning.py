@@ -6,8 +6,6 @@ a prior whose mean depends on the covariates, as in the conditioning of plausibl
 is fitted to the purchase task alone, by the EM algorithm.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import linalg, special
 

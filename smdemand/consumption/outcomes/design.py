@@ -1,7 +1,5 @@
 """The formula's columns and their weights at each draw, for the subjects whom it describes."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """The subjects' metrics, and the columns of the outcome's formula, at each posterior draw."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -5,8 +5,6 @@ demand, so that overdispersed counts or uneven variances would inflate the slope
 outcome the mean is the whole distribution, and the two are the same.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`regress`: an outcome on the subjects' true metrics."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The model and results of `regress`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn

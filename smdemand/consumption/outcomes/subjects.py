@@ -1,7 +1,5 @@
 """The subjects of a regression: each one's outcome, covariates and series in the demand fit."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -5,8 +5,6 @@ Each subject's influence on one stage is carried into the next, so the sandwich 
 last includes the uncertainty of all three.
 """
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The rows of a simulated study: who is asked, under which conditions, at which prices."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +15,7 @@ from smdemand.core.variables import MOST_ROWS, group_codes
 from smdemand.numerics import checks
 from smdemand.numerics.arrays import Array, first_rows, rows_of
 
-Factors = Mapping[str, Sequence[Any]]
+type Factors = Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)

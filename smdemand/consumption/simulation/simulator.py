@@ -1,7 +1,5 @@
 """New answers from a model of consumption."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The model that a simulation draws from: stated parameters, or a fit's."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any

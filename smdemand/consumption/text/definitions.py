@@ -1,7 +1,5 @@
 """The sentences of the methods paragraph that define the metrics and the levels."""
 
-from __future__ import annotations
-
 import math
 
 from smdemand.curves.decay import DecayCurve

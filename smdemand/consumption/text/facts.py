@@ -1,7 +1,5 @@
 """The lines at the top of a fit's summary."""
 
-from __future__ import annotations
-
 from smdemand.mixed.results import MixedResults
 
 

@@ -1,7 +1,5 @@
 """A table of metrics with the groups as columns, then their ratios and p-values."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

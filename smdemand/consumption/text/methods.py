@@ -1,7 +1,5 @@
 """The paragraph that lets a reader repeat an analysis."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import fields
 from typing import Any

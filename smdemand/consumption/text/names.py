@@ -1,7 +1,5 @@
 """The printed names of a fit's parameters and terms."""
 
-from __future__ import annotations
-
 import re
 
 from smdemand.core.components import Part

@@ -1,12 +1,11 @@
 """What goes in the report of a demand or cross-price fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from smdemand.consumption.figures.subject_figures import subject_metrics, subject_pages
 from smdemand.consumption.measures.covariates import Covariates
@@ -22,9 +21,6 @@ from smdemand.report.layouts import Table
 from smdemand.report.prose import Methods
 from smdemand.report.sample_table import MOST_GROUPS, table_one
 from smdemand.report.tables import checked_digits, table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _POPULATION = ("q0", "pmax", "omax", "breakpoint")
 

@@ -1,7 +1,5 @@
 """A fit's column in a table, in which a shared row means the same thing for every fit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
