@@ -29,9 +29,10 @@ from smdemand.numerics import jets
 from smdemand.numerics.arrays import Array, members, run_starts
 from smdemand.numerics.jets import Jet
 from smdemand.numerics.newton import covariance_root, positive_qr, solve, times
+from smdemand.numerics.threads import in_threads, n_pieces
 
 MOST_PRODUCT_DIMENSIONS = 5
-_NODES_AT_ONCE = 200_000  # The most nodes in one batch of integrals.
+_NODES_AT_ONCE = (100_000, 200_000)  # The fewest nodes that are split in batches; the most in one.
 # Nodes per call of the integrand, which keeps its arrays in the cache; the multiple of that for an
 # integrand that holds an integral; and the fewest.
 _BLOCK, _NESTED_BLOCKS, _LEAST_BLOCK = 14_000, 30, 200.0
@@ -225,17 +226,21 @@ class Integral(Integrand):
         self, posteriors: Posteriors, items: Array, orders: Array, wrt: frozenset[int]
     ) -> Jet:
         """The log integrals at some evaluation points, with the given quadrature orders."""
-        pieces: list[tuple[Array, Jet | Array]] = []
-        for batch, nodes in self.node_batches(posteriors, items, orders, values_only=not wrt):
+        louis = self._louis_for(wrt) if wrt else None
+        inner = frozenset(louis.coordinates if louis else ())
+
+        def of_batch(batch: Array) -> list[tuple[Array, Jet | Array]]:
+            nodes = self.nodes(posteriors, items[batch], orders[:, batch], values_only=not wrt)
             if nodes.complete:
-                pieces.append((batch, nodes.log_totals()))
-                continue
-            louis = self._louis_for(wrt) if wrt else None
-            inner = frozenset(louis.coordinates if louis else ())
-            for block in self.blocks(posteriors, items[batch], nodes, inner):
-                found = block.differentiate(louis, posteriors) if louis else block.value
-                pieces.append((batch[block.which], found))
-        return jets.assemble(len(items), pieces)
+                return [(batch, nodes.log_totals())]
+            return [
+                (batch[each.which], each.differentiate(louis, posteriors) if louis else each.value)
+                for each in self.blocks(posteriors, items[batch], nodes, inner)
+            ]
+
+        batches = self.batches(posteriors, items, orders)
+        found = in_threads(of_batch, batches, self.integrand.n_threads)
+        return jets.assemble(len(items), [*pieces for pieces in found])
 
     def n_nodes(self, posteriors: Posteriors, items: Array, orders: Array) -> Array:
         """About how many nodes these evaluation points have at these orders."""
@@ -251,35 +256,35 @@ class Integral(Integrand):
             first * sizes[1:].prod(axis=0) * (1 if self.is_centred else posteriors.n_modes[items])
         )
 
-    def node_batches(
-        self, posteriors: Posteriors, items: Array, orders: Array, *, values_only: bool = False
-    ) -> Iterator[tuple[Array, Nodes]]:
-        """Batches of the evaluation points, each with its nodes."""
+    def batches(self, posteriors: Posteriors, items: Array, orders: Array) -> list[Array]:
+        """Places among the evaluation points, in groups whose nodes are laid together."""
         sizes = self.n_nodes(posteriors, items, orders)
         # Multimodal integrals take a slower path, so group them. Also group similar lengths.
         lengths = self.integrand.lengths(posteriors.units[items])
         order = np.lexsort((lengths, posteriors.n_modes[items]))
-        batches = np.cumsum(sizes[order]) // _NODES_AT_ONCE
-        if sizes.sum() > _BLOCK:
+        total = sizes.sum()
+        batches = run_starts(sizes[order]) * n_pieces(total, *_NODES_AT_ONCE) // total
+        if total > _BLOCK:
             batches += posteriors.n_modes[items[order]] > 1
-        for batch in np.split(order, np.flatnonzero(np.diff(batches)) + 1):
-            own, chosen = items[batch], orders[:, batch]
-            if self.is_centred:
-                yield (
-                    batch,
-                    product_nodes(
-                        self.integrand,
-                        posteriors,
-                        own,
-                        chosen,
-                        centre=bool(orders.any()),
-                        ends_in_parabola=self.ends_in_parabola,
-                        values_only=values_only,
-                        rough=self.is_rough,
-                    ),
-                )
-            else:
-                yield batch, nodes_by_mode(posteriors, own, partial(self._around_modes, chosen))
+        # The slowest go first, so that threads end together.
+        return np.split(order, np.flatnonzero(np.diff(batches)) + 1)[::-1]
+
+    def nodes(
+        self, posteriors: Posteriors, items: Array, orders: Array, *, values_only: bool = False
+    ) -> Nodes:
+        """The nodes of one batch of evaluation points."""
+        if not self.is_centred:
+            return nodes_by_mode(posteriors, items, partial(self._around_modes, orders))
+        return product_nodes(
+            self.integrand,
+            posteriors,
+            items,
+            orders,
+            centre=bool(orders.any()),
+            ends_in_parabola=self.ends_in_parabola,
+            values_only=values_only,
+            rough=self.is_rough,
+        )
 
     def axis_nodes(self, posteriors: Posteriors) -> Nodes:
         """Two nodes on each axis of each mode."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from smdemand.numerics import jets
+from smdemand.numerics import jets, work
 from smdemand.numerics.arrays import Array, run_starts, unravel_runs
 from smdemand.numerics.jets import Jet
 
@@ -32,6 +32,11 @@ class Integrand(ABC):
     def has_integral(self) -> bool:
         """Whether an integral lies inside."""
         return False
+
+    @property
+    def n_threads(self) -> int:
+        """How many may evaluate this at once. An integral keeps its modes, so it allows one."""
+        return 1 if self.has_integral else work.current().n_jobs
 
     @property
     def has_mixture(self) -> bool:

@@ -1,6 +1,7 @@
 """The modes of many small posteriors at once. Evaluation points lie along the last axis."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -8,10 +9,12 @@ from smdemand.integration.integrand import Integrand, Point, select
 from smdemand.numerics.arrays import Array
 from smdemand.numerics.jets import dense
 from smdemand.numerics.newton import Iterate, covariance_root, maximize_each, times
+from smdemand.numerics.threads import in_threads, n_pieces
 
 _LONGEST_STEP, MOST_STEPS = 2.5, 60  # The longest first step, in prior SDs, and the most steps.
 _LEAST_CURVATURE = 0.05  # The floor on each pivot of the posterior precision.
 _INNER_ERROR = 0.01  # The error that an inner quadrature may add to a log posterior.
+_SEARCHES_AT_ONCE = (20_000, 50_000)  # The fewest that are split in pieces, and the most in one.
 _MOST_MODES = 3  # The most modes kept for one integral.
 _SLIGHT = 15.0  # A mode this far below another, in log mass, is ignored.
 
@@ -31,6 +34,11 @@ class Modes:
 
     def __getitem__(self, which: Array) -> Modes:
         return Modes(*(part.take(which, axis=-1) for part in vars(self).values()))
+
+    def joined(self, others: list[Modes]) -> Modes:
+        """These modes, followed by the others."""
+        parts = zip(*(vars(each).values() for each in [self, *others]), strict=True)
+        return Modes(*(np.concatenate(part, axis=-1) for part in parts))
 
     def as_maxima(self, loadings: Array) -> Modes:
         """With concave normal fits that peak at each `point`, even where a search stopped short."""
@@ -87,12 +95,31 @@ def find_modes(
     A search ends when the squared Newton step, in posterior SDs, is below `tolerance`; that last
     step is still taken. One that cannot rise above `floor` is abandoned.
     """
-    wrt = frozenset(coordinates)
+    count = 1 if integrand.has_integral else n_pieces(len(units), *_SEARCHES_AT_ONCE)
+    ends = np.arange(count + 1) * len(units) // count
 
-    def evaluate(which: Array | slice, t: Array) -> Iterate:
-        loading = of_items(loadings, which)
-        point = shifted(select(x, which), coordinates, times(loading, t))
-        jet = integrand.evaluate_in_blocks(units[which], point, wrt)
+    def search(some: slice) -> Modes:
+        point, loading = select(x, some), of_items(loadings, some)
+        own = _Search(integrand, units[some], point, coordinates, loading)
+        return own.run(start[:, some], tolerance, select([floor], some)[0], maxiter)
+
+    first, *others = in_threads(search, [*starmap(slice, pairwise(ends))], integrand.n_threads)
+    return first.joined(others) if others else first
+
+
+@dataclass(frozen=True)
+class _Search:
+    integrand: Integrand
+    units: Array
+    x: Point
+    coordinates: list[int]
+    loadings: Array
+
+    def evaluate(self, which: Array | slice, t: Array) -> Iterate:
+        coordinates = self.coordinates
+        loading = of_items(self.loadings, which)
+        point = shifted(select(self.x, which), coordinates, times(loading, t))
+        jet = self.integrand.evaluate_in_blocks(self.units[which], point, frozenset(coordinates))
         gradient, hessian = dense(jet, coordinates)
         curvature = -hessian
         root = covariance_root(precision_of(loading, curvature)[0], _LEAST_CURVATURE)
@@ -101,21 +128,22 @@ def find_modes(
         decrement = (slope * slope).sum(axis=0)
         return Iterate(t, value, times(root, slope), decrement, (root, gradient, curvature))
 
-    t, value, step, decrement, extras = maximize_each(
-        evaluate,
-        start,
-        tolerance=tolerance,
-        radius=_LONGEST_STEP,
-        maxiter=maxiter if tolerance < np.inf else 0,
-        noise=_INNER_ERROR,
-        floor=floor,
-    )
-    modes, settled = Modes(t, value, *extras), decrement <= tolerance
-    last = np.where(settled, step, 0.0)
-    modes.point += last
-    modes.value += np.where(settled, decrement / 2, 0.0)
-    modes.gradient -= times(modes.curvature, times(loadings, last))
-    return modes
+    def run(self, start: Array, tolerance: float, floor: Array | float, maxiter: int) -> Modes:
+        t, value, step, decrement, extras = maximize_each(
+            self.evaluate,
+            start,
+            tolerance=tolerance,
+            radius=_LONGEST_STEP,
+            maxiter=maxiter if tolerance < np.inf else 0,
+            noise=_INNER_ERROR,
+            floor=floor,
+        )
+        modes, settled = Modes(t, value, *extras), decrement <= tolerance
+        last = np.where(settled, step, 0.0)
+        modes.point += last
+        modes.value += np.where(settled, decrement / 2, 0.0)
+        modes.gradient -= times(modes.curvature, times(self.loadings, last))
+        return modes
 
 
 def distinct(item: Array, modes: Modes, *, several: bool = True) -> Array:

@@ -51,8 +51,9 @@ class Moments:
             self._add(integrand.child, units, x[:-1], weights, outer)
         elif isinstance(integrand, Integral):
             posteriors, orders = integrand.locate(units, x), integrand.orders[:, units]
-            for batch in integrand.node_batches(posteriors, np.arange(len(units)), orders):
-                for block in integrand.blocks(posteriors, *batch, frozenset()):
+            for batch in integrand.batches(posteriors, np.arange(len(units)), orders):
+                nodes = integrand.nodes(posteriors, batch, orders[:, batch])
+                for block in integrand.blocks(posteriors, batch, nodes, frozenset()):
                     self._add_block(integrand, block, units[block.items], weights, outer)
 
     def _add_block(

@@ -161,6 +161,7 @@ class MixedModel[R](Model):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool = True,
         disp: bool = False,
+        n_jobs: int | None = None,
         progress: bool = True,
         **others: Any,
     ) -> R:
@@ -187,6 +188,9 @@ class MixedModel[R](Model):
             errors and z tests.
         disp : bool
             Print whether the fit converged, and its log-likelihood.
+        n_jobs : int, optional
+            Threads; -1 for one per core. By default, a large fit takes two cores. The results do
+            not depend on it.
         progress : bool
             Show the progress of a fit that takes more than two seconds.
         **others
@@ -220,7 +224,8 @@ class MixedModel[R](Model):
             view, start_params = self._matching(start_params)
             start = view.layout, view._check_params(start_params)
         keep_freed_memory()
-        with work.counted(_LEAST_WORK + _WORK_PER_ROW * len(self.endog), show=progress):
+        allowed = _LEAST_WORK + _WORK_PER_ROW * len(self.endog)
+        with work.counted(allowed, show=progress, n_jobs=n_jobs):
             solution = Search(self.problem, start, held, maxiter).solve(laplace=laplace)
         # A fit at a limit has other parameters, so each fit has its own view of the model.
         model = request.model = self._view(solution.layout, laplace)

@@ -2,6 +2,7 @@
 
 import importlib
 
+import every_model
 import joblib
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from small_study import QUICK, study
 
 import smdemand as smd
+from smdemand.integration import integral, modes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -38,3 +40,14 @@ def test_clusters_modules_and_lambdas_reach_the_workers(backend, tmp_path, monke
     assert np.isfinite(ours[0].std_err).all()
     for one, other in zip(ours, theirs, strict=True):
         pd.testing.assert_frame_equal(one, other, rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["censored", "nested"])
+def test_threads_do_not_change_a_fit(name, monkeypatch):
+    whole = every_model.fitted(name)
+    monkeypatch.setattr(integral, "_NODES_AT_ONCE", (100, 20_000))
+    monkeypatch.setattr(modes, "_SEARCHES_AT_ONCE", (20, 5_000))
+    one, two = (every_model.model(name).fit(n_jobs=n_jobs) for n_jobs in (1, 2))
+    assert one.llf == two.llf
+    pd.testing.assert_frame_equal(one.cov_params(), two.cov_params(), check_exact=True)
+    np.testing.assert_allclose(two.params, whole.params, atol=1e-6)

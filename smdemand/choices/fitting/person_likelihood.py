@@ -5,7 +5,6 @@ itself a node, so the structural coefficients act only through its normal densit
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +21,7 @@ from smdemand.numerics.arrays import Array
 from smdemand.numerics.likelihood import Evaluation, Likelihood
 from smdemand.numerics.newton import Iterate, covariance_root, maximize_each, solve
 from smdemand.numerics.process import one_blas_thread
+from smdemand.numerics.threads import in_threads
 
 _KEPT_ODDS = 4_000_000  # A block with more odds than this computes them again for its derivatives.
 _GROUPS = 16  # The most groups of people in a `Grouped` evaluation.
@@ -94,9 +94,8 @@ class ChoiceLikelihood(Likelihood):
         # On fixed nodes, the derivatives must be those of the values.
         recentred = self.rule.simulated and self.anchor is None and len(self.utility.random) > 0
         groups, done = np.zeros((n_groups, len(theta), len(theta))), 0
-        with one_blas_thread(), ThreadPoolExecutor(self.n_jobs) as pool:
-            each: Any = map if self.n_jobs == 1 or len(panels) == 1 else pool.map
-            for parts in each(integrate, panels):
+        with one_blas_thread():
+            for parts in in_threads(integrate, panels, self.n_jobs):
                 groups[(done + np.arange(len(parts))) % n_groups] += parts
                 done += len(parts)
                 self.tick()
