@@ -26,7 +26,7 @@ def run(seed):
     warnings.simplefilter("ignore")
     started, res, message = time.process_time(), None, ""
     try:
-        res = model().fit(progress=False)
+        res = model().fit(n_jobs=1, progress=False)
         message = "" if res.converged else res.estimate.notes[-1].partition("errors. ")[2]
         outcome = "no maximum" if NO_FINITE_MAXIMUM in message else "unconverged"
         outcome = "converged" if res.converged else outcome
