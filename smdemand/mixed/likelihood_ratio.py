@@ -4,6 +4,8 @@ In a linear model with n subjects, a likelihood ratio L has the Wald statistic n
 Dividing that by the ratio of the reported variance to the inverse information gives an F test.
 For clustered errors that ratio is Rao and Scott's (1984) mean design effect, and unequal design
 effects lower the test's degrees of freedom, as in their second-order correction.
+Parts that have their own random effects are like several responses, so a test across them is
+Wilks's, in Rao's (1951) approximation.
 """
 
 import warnings
@@ -48,17 +50,22 @@ class Correction:
         mean_df = np.average(df, weights=np.diag(other) + 1e-12 if len(known) else None)
         return cls(inflation, np.inf, float(mean_df), True, inflation**2 / (effects**2).mean())
 
-    def p_value(self, statistic: float, rank: int) -> float:
-        """For a likelihood ratio."""
-        wald = (
-            self.n * np.expm1(min(statistic / self.n, 500)) if np.isfinite(self.n) else statistic
-        ) / self.inflation
+    def p_value(self, statistic: float, rank: int, responses: int = 1) -> float:
+        """For a likelihood ratio of so many constraints, spread over so many `responses`."""
         effective = rank * self.evenness
         if not np.isfinite(self.df):
-            return float(stats.chi2.sf(wald * self.evenness, effective))
-        return float(
-            stats.f.sf(wald / rank, effective, self.df * (effective if self.is_sandwich else 1))
-        )
+            return float(stats.chi2.sf(statistic / self.inflation * self.evenness, effective))
+        if self.is_sandwich:
+            return float(
+                stats.f.sf(statistic / self.inflation / rank, effective, self.df * effective)
+            )
+        responses = min(responses, int(self.df))
+        each, root = rank / responses, 1.0
+        if min(each, responses) > 1:
+            root = np.sqrt((rank**2 - 4) / (responses**2 + each**2 - 5))
+        df = root * (self.df - (responses - each + 1) / 2) - rank / 2 + 1
+        ratio = np.expm1(min(statistic / (self.n * root), 500))
+        return float(stats.f.sf(ratio * df / rank, rank, df))
 
     def critical(self, alpha: float) -> float:
         """The likelihood ratio at which a test of one parameter has this p-value."""
@@ -112,7 +119,8 @@ def corrected_p(
         and full._unit_name != "row"
     )
     if is_fixed and (correction.is_sandwich or not from_rows):
-        return correction.p_value(statistic, df)
+        varying = {full.model.parameters[i].parts[0] for i in tested} & full.model.spec.varying
+        return correction.p_value(statistic, df, max(len(varying), 1))
     if correction.is_sandwich:
         statistic /= 1 + (correction.inflation - 1) * min(len(tested) / df, 1.0)
     return likelihood_ratio_p(statistic, df, on_boundary)

@@ -3,9 +3,11 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from simulated import study
+from statsmodels.multivariate.manova import MANOVA
 from support import shared_csv
 
 import smdemand as smd
@@ -72,6 +74,22 @@ def test_three_monkeys_by_nine_drugs_give_sixteen_degrees_of_freedom():
     robust = res.get_robustcov_results("HC0").wald_test_terms().table.loc["q0_drug"]
     assert np.isnan([robust.statistic, robust.pvalue]).all() and "too few subjects" in robust.reason
     assert "HC0" not in str(res.check())
+
+
+@pytest.mark.parametrize("groups", [2, 3])
+def test_a_ratio_test_across_parts_is_the_manova_of_curves_that_are_known_exactly(groups):
+    rng = np.random.default_rng(groups)
+    people = pd.DataFrame({"id": range(12), "label": np.arange(12) % groups}).astype({"label": str})
+    people[["level", "rate"]] = rng.normal([2, -3.5], 0.4, (12, 2))
+    people.loc[people.label == "1", ["level", "rate"]] += 0.4
+    frame = people.merge(pd.DataFrame({"price": [0, 0.5, 1, 2, 4, 8]}), how="cross")
+    log_y = frame.level + np.log(10) * np.expm1(-np.exp(frame.level + frame.rate) * frame.price)
+    frame["y"] = np.exp(log_y + rng.normal(0, 1e-3, len(frame)))
+    args = {"re": "id", "equation": "exponential", "k": 1}
+    full, restricted = (smd.demand("y ~ price", frame, **args, **own).fit() for own in (LABEL, {}))
+    manova = MANOVA.from_formula("level + rate ~ label", people).mv_test()["label"]["stat"]
+    wilks = manova.loc["Wilks' lambda", "Pr > F"]
+    assert_allclose(full.compare_lr_test(restricted)[1], wilks, rtol=0.02)
 
 
 def test_a_group_in_a_part_with_no_random_effect_is_judged_against_the_people():
