@@ -43,7 +43,8 @@ def fit(cell, frame, terms, seconds):
     signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
-        found = smd.demand("y ~ price", frame, q0=terms, alpha=terms, re=re, **MODELS[model]).fit()
+        built = smd.demand("y ~ price", frame, q0=terms, alpha=terms, re=re, **MODELS[model])
+        found = built.fit(n_jobs=1, progress=False)
     except TimeoutError:
         return "too slow"
     except ValueError as error:
