@@ -120,7 +120,7 @@ class ChoiceModel(Model):
         return cls(Problem(ChoiceLayout(spec), rule, sets.variables.context, sets, tasks))
 
     @property
-    def units(self) -> Array:  # type: ignore[override]
+    def units(self) -> Array:
         """Each row's person."""
         return self._problem.sets.person
 

@@ -117,7 +117,7 @@ def _children(posteriors: Posteriors, part: Any) -> _Children:
     slopes, steps = (x[1:] - x[0]).swapaxes(0, 1), part.steps
     places, limits = steps.at(units, x[0])
     limits[excused] = -np.inf, np.inf
-    own, shift, variance = slopes[steps.level], *np.zeros((2, len(units)))
+    own, (shift, variance) = slopes[steps.level], np.zeros((2, len(units)))
     if part.coordinates[0] == steps.level:
         inner = part.locate(units, points[0])
         modes, loadings = inner.main_modes(), inner.loadings

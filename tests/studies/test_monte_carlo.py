@@ -181,7 +181,7 @@ def test_bad_input_is_named(options, error, message):
 def test_a_long_bootstrap_moves_to_every_core_by_default(monkeypatch):
     asked, real = [], joblib.Parallel
     monkeypatch.setattr(
-        joblib, "Parallel", lambda n_jobs, **options: asked.append(n_jobs) or real(1, **options)
+        parallel, "Parallel", lambda n_jobs, **options: asked.append(n_jobs) or real(1, **options)
     )
     monkeypatch.setattr(parallel, "_TRIAL_SECONDS", 0)
     monkeypatch.setattr(parallel, "_WORTH_WORKERS", 0)
