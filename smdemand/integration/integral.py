@@ -156,33 +156,12 @@ class Integral(Integrand):
         """Find the modes, starting from the last ones and, with `search`, from across the prior."""
         loadings, rotation = self._triangular_loadings(x)
         x = list(x[: self.size])
-        # Newton's method fails on a nearly vertical step, so the search sees a gentler one.
-        guide, guide_x = loadings, list(x)
-        if self._is_stepped:
-            steepest = steps.SHARP if self.steps else _OUTER_GUIDE
-            soft = steepest / np.maximum(loadings[0, 0], steepest)
-            soft = soft if self.steps else np.where(self._were_cut[units], soft, 1.0)
-            guide = loadings + 0 * soft
-            guide[0] *= soft
-            for i in self.log_odds:
-                guide_x[i] = x[i] * (soft if len(soft) > 1 else soft[0])
+        guide, guide_x = self._guide(units, x, loadings)
         base = np.empty((len(self.coordinates), len(units)))
         for row, i in enumerate(self.coordinates):
             base[row] = guide_x[i]
-
         n_modes = self._n_modes[units]
-        item, kept = members(self._n_modes, units)
-        curvature, loading = self._curvature.take(kept, axis=2), of_items(guide, item)
-        gradient = self._linear.take(kept, axis=1) - times(curvature, base.take(item, axis=1))
-        root = covariance_root(precision_of(loading, curvature)[0], 1.0)
-        start = solve(root, times(loading.swapaxes(0, 1), gradient))
-        start = np.clip(start, -_FURTHEST_START, _FURTHEST_START)
-        doubtful = np.flatnonzero(search | self.multimodal[units] & self.is_centred)
-        for j in self._searched if len(doubtful) else []:
-            wide = np.repeat(start[:, run_starts(n_modes)[doubtful]], len(_SEARCH_STARTS), axis=1)
-            wide[j] = np.tile(_SEARCH_STARTS, len(doubtful))
-            start = np.hstack([start, wide])
-            item = np.append(item, np.repeat(doubtful, len(_SEARCH_STARTS)))
+        item, start = self._starts(units, base, guide, search)
         modes = find_modes(
             self.integrand,
             units[item],
@@ -213,6 +192,38 @@ class Integral(Integrand):
             return posteriors
         dimensions = self.dimension - self.ends_in_parabola
         return replace(posteriors, shapes=measure_shapes(self.integrand, posteriors, dimensions))
+
+    def _guide(self, units: Array, x: Point, loadings: Array) -> tuple[Array, Point]:
+        """The loadings and point that a search sees. Newton's method needs a step softened."""
+        if not self._is_stepped:
+            return loadings, x
+        steepest = steps.SHARP if self.steps else _OUTER_GUIDE
+        soft = steepest / np.maximum(loadings[0, 0], steepest)
+        soft = soft if self.steps else np.where(self._were_cut[units], soft, 1.0)
+        guide, guide_x = loadings + 0 * soft, list(x)
+        guide[0] *= soft
+        for i in self.log_odds:
+            guide_x[i] = x[i] * (soft if len(soft) > 1 else soft[0])
+        return guide, guide_x
+
+    def _starts(
+        self, units: Array, base: Array, loadings: Array, search: bool
+    ) -> tuple[Array, Array]:
+        """Each search's evaluation point and start: the known modes first, and then any others."""
+        item, kept = members(self._n_modes, units)
+        curvature, loading = self._curvature.take(kept, axis=2), of_items(loadings, item)
+        gradient = self._linear.take(kept, axis=1) - times(curvature, base.take(item, axis=1))
+        root = covariance_root(precision_of(loading, curvature)[0], 1.0)
+        start = solve(root, times(loading.swapaxes(0, 1), gradient))
+        start = np.clip(start, -_FURTHEST_START, _FURTHEST_START)
+        doubtful = np.flatnonzero(search | self.multimodal[units] & self.is_centred)
+        for j in self._searched if len(doubtful) else []:
+            main = start[:, run_starts(self._n_modes[units])[doubtful]]
+            wide = np.repeat(main, len(_SEARCH_STARTS), axis=1)
+            wide[j] = np.tile(_SEARCH_STARTS, len(doubtful))
+            start = np.hstack([start, wide])
+            item = np.append(item, np.repeat(doubtful, len(_SEARCH_STARTS)))
+        return item, start
 
     def _cut(self, posteriors: Posteriors) -> Posteriors:
         if self.steps:

@@ -14,6 +14,7 @@ from smdemand.numerics.likelihood import Evaluation
 _SETTLED_STEP, _SETTLED_SHARE = 0.02, 0.003  # The longest final step, or its share of a parameter.
 _LAST_GAIN = 5e-4  # The most that a final step without an evaluation may gain.
 _HOPE = 4.0  # A search is not expected to gain more than this many times a Newton step's gain.
+_SURPRISE = 1.5  # But it may, just after a step that gained this many times its prediction.
 _FLAT, _FLAT_RATIO = 1e-9, 1e-13  # Curvature counts as zero below this, or this share of the most.
 # The trust region
 _ACCEPT, _POOR, _GOOD = 0.01, 0.25, 0.7  # Gain over predicted gain: to move, not shrink, and grow.
@@ -99,7 +100,8 @@ def maximize(
     if not current.is_finite():
         return Optimum(theta, current, movable, False, 0, np.zeros((len(theta), 1)), np.zeros(1))
     accept()
-    idle, least = 0, np.inf
+    # Until a rough step has gained about what was predicted, predictions rule nothing out.
+    idle, least, may_surprise = 0, np.inf, rough
     smallest_radius = _SMALLEST_ROUGH_RADIUS if rough else _SMALLEST_RADIUS
     for iteration in range(maxiter + 1):
         scores, hessian = current.derivatives()
@@ -115,7 +117,8 @@ def maximize(
         stalled = radius < smallest_radius or idle > _MOST_IDLE
         if converged or stalled or iteration == maxiter or (give_up and give_up(theta, current)):
             break
-        if current.value < floor and quadratic.at_maximum((floor - current.value) / _HOPE, 1.0):
+        is_low = current.value < floor and not may_surprise
+        if is_low and quadratic.at_maximum((floor - current.value) / _HOPE, 1.0):
             return Optimum(
                 theta, current, free, False, iteration, *quadratic.principal, hopeless=True
             )
@@ -142,6 +145,7 @@ def maximize(
             break
         trial = objective(target)
         gained = trial.value - current.value if trial.is_finite() else -np.inf
+        may_surprise = rough and gained > _SURPRISE * predicted
         # Noise may excuse a Newton step's loss, but a step to the region's edge has to gain.
         if gained + noise * (length < _EDGE * radius or rough) < _POOR * predicted:
             radius = _SHRINK * length

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from real_studies import relabelled, rival_gains, study
+from simulated import restart
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import smdemand as smd
@@ -68,6 +69,12 @@ def test_a_nested_hurdle_on_a_few_real_people_converges(cell):
 def test_a_step_in_one_products_answers_is_named_as_the_reason():
     with pytest.warns(ConvergenceWarning, match="no single maximum at finite values.* a step"):
         assert not study(1413)[1]().fit().converged
+
+
+def test_a_restart_that_climbs_faster_than_predicted_is_not_abandoned():
+    model = study(2473)[1]
+    res = model().fit()
+    assert res.llf > restart(model(), res, 2473).llf - 0.005
 
 
 def test_a_correlation_near_one_does_not_leave_the_search_circling():
