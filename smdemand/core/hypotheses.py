@@ -47,6 +47,16 @@ class WaldTests:
     estimate: Estimate
     inference: Inference
 
+    def _chosen_cov(self, cov_p: Any) -> Array:
+        """The caller's covariance of the estimates, or else the fit's own."""
+        own = self.inference.cov
+        if cov_p is not None and np.shape(cov_p) != own.shape:
+            raise ValueError(
+                f"cov_p has shape {np.shape(cov_p)}, but needs a row and a column for each of the "
+                f"{len(own)} parameters, as cov_params() has."
+            )
+        return own if cov_p is None else np.asarray(cov_p)
+
     def _degrees_of_freedom(self, gradient: Array) -> Array:
         """For each row of a gradient, the fewest degrees of freedom among its parameters."""
         matters = np.abs(gradient) * np.sqrt(np.diag(self.inference.cov))
@@ -298,7 +308,7 @@ class WaldTests:
                 f"{names[at_bound.argmax()]} is held or on its boundary, where a Wald test does "
                 "not hold. Fit the model without it and use compare_lr_test."
             )
-        cov = self.inference.cov if cov_p is None else np.asarray(cov_p)
+        cov = self._chosen_cov(cov_p)
         df = self._degrees_of_freedom(matrix)
         if use_t is not None:
             df = np.where(np.isfinite(df), df, self.model.df_resid) if use_t else df * np.inf

@@ -119,7 +119,7 @@ class LabelledEstimates(WaldTests):
         q0_Intercept            0.004           -0.001
         alpha_Intercept        -0.001            0.010
         """
-        cov = self._square(self.inference.cov if cov_p is None else np.asarray(cov_p))
+        cov = self._square(self._chosen_cov(cov_p))
         if column is not None:
             named = np.asarray(column).dtype.kind in "OU"
             return cov.loc[column, column] if named else cov.iloc[column, column]

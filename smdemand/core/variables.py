@@ -5,6 +5,7 @@ import copy
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -167,7 +168,14 @@ def _where_else(argument: str, name: str, source: pd.DataFrame | None) -> str:
 def as_frame(argument: str, data: Any) -> pd.DataFrame:
     """A table as pandas. A mapping of columns, and a polars or Arrow table, are converted."""
     if isinstance(data, Mapping):
-        data = pd.DataFrame(dict(data))
+        try:
+            data = pd.DataFrame(dict(data))
+        except ValueError:
+            lengths = {name: length_hint(column, 1) for name, column in data.items()}
+            raise ValueError(
+                f"{argument} must map each name to a flat column, all of one length. Its "
+                f"lengths are {lengths!r:.200}."
+            ) from None
     elif hasattr(data, "to_pandas"):
         data = data.to_pandas()
     if not isinstance(data, pd.DataFrame):

@@ -170,3 +170,16 @@ def test_column_names_may_have_spaces():
     assert_same_fit(
         smd.demand("`no. drinks` ~ `price ($)`", frame, **args).fit(), fitted("censored")
     )
+
+
+def test_ragged_columns_are_named():
+    with pytest.raises(ValueError, match="data must map .* {'y': 2, 'price': 3}"):
+        smd.demand("y ~ price", {"y": [2, 1], "price": [0, 1, 2]})
+
+
+def test_a_covariance_of_the_wrong_shape_is_named():
+    res = fitted("nested")
+    with pytest.raises(ValueError, match=r"cov_p has shape \(2, 2\)"):
+        res.t_test("q0_Intercept = 0", cov_p=np.eye(2))
+    with pytest.raises(ValueError, match=r"cov_p has shape \(2, 2\)"):
+        res.cov_params(cov_p=np.eye(2))
