@@ -173,7 +173,7 @@ def test_column_names_may_have_spaces():
 
 
 def test_ragged_columns_are_named():
-    with pytest.raises(ValueError, match="data must map .* {'y': 2, 'price': 3}"):
+    with pytest.raises(ValueError, match=r"data must map .* {'y': 2, 'price': 3}"):
         smd.demand("y ~ price", {"y": [2, 1], "price": [0, 1, 2]})
 
 
