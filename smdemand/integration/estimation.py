@@ -229,6 +229,8 @@ class Ascent:
                 break
             if optimum.stalled or optimum.value < before + _CRAWL + noise:
                 strictness, self.theta = next(stricter, 0.0), self.unstuck(self.theta)
+                for integral in self.likelihood.hierarchy.integrals if strictness else []:
+                    integral.cover_lost_modes()
             if strictness:
                 self.likelihood.refine(self.theta, strictness)
         if optimum.evaluation.is_finite() and (zeros := _on_boundary(optimum, self.space)).any():

@@ -26,7 +26,7 @@ from smdemand.integration.nodes import (
     product_nodes,
 )
 from smdemand.numerics import jets
-from smdemand.numerics.arrays import Array, members, run_starts
+from smdemand.numerics.arrays import Array, first_rows, members, run_starts, split_by
 from smdemand.numerics.jets import Jet
 from smdemand.numerics.newton import covariance_root, positive_qr, solve, times
 from smdemand.numerics.threads import in_threads, n_pieces
@@ -130,6 +130,8 @@ class Integral(Integrand):
         self._curvature = np.zeros((len(self.coordinates), *self._linear.shape))
         self.multimodal = np.zeros(n_units, dtype=bool)
         """Units that have had several modes. Such modes come and go, so each call searches."""
+        self.twins: Array | None = None
+        """Each outermost unit's first copy, if some have the same data. One stands for them all."""
         self._louis: dict[frozenset[int], Louis] = {}
 
     @property
@@ -147,6 +149,12 @@ class Integral(Integrand):
         """Use one node per unit. That needs exact modes, and gives no derivatives."""
         self.orders, self.tolerance = np.zeros_like(self.orders), _LAPLACE_MODE_TOLERANCE
         self._is_stepped = self.shaped = False
+
+    def cover_lost_modes(self) -> None:
+        """Give panels to outer units with several modes, which can be lost between searches."""
+        if self.is_product and not self.is_centred:
+            self.orders = self.orders.copy()
+            self.orders[0] = np.maximum(self.orders[0], rules.FIRST_PANEL * self.multimodal)
 
     def evaluate(self, units: Array, x: Point, wrt: frozenset[int]) -> Jet:
         posteriors = self.locate(units, x)
@@ -237,6 +245,15 @@ class Integral(Integrand):
         self, posteriors: Posteriors, items: Array, orders: Array, wrt: frozenset[int]
     ) -> Jet:
         """The log integrals at some evaluation points, with the given quadrature orders."""
+        if self.twins is None:
+            return self._integrate(posteriors, items, orders, wrt)
+        kind = split_by(self.twins[posteriors.units[items]], orders.T)
+        some = first_rows(kind)
+        return jets.take(self._integrate(posteriors, items[some], orders[:, some], wrt), kind)
+
+    def _integrate(
+        self, posteriors: Posteriors, items: Array, orders: Array, wrt: frozenset[int]
+    ) -> Jet:
         louis = self._louis_for(wrt) if wrt else None
         inner = frozenset(louis.coordinates if louis else ())
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from smdemand.numerics.arrays import (
     combine_codes,
     constant_within,
     first_rows,
+    rows_of,
     split_by,
     unravel_runs,
 )
@@ -117,6 +119,8 @@ class Problem(Sample):
         if len(hierarchy.integrals) > 1 and not self.mixture and self.spec.family.has_zeros:
             # A series of zeros has a low level or a high rate, and which one varies by outer node.
             hierarchy.integrals[-1].multimodal = self.only_zeros
+        if hierarchy.integrals:
+            hierarchy.integrals[0].twins = self._twins
         if not (laplace and self.spec.blocks):
             return Marginal(hierarchy, layout.transform)
         hierarchy.integrals[0].use_laplace()
@@ -136,6 +140,23 @@ class Problem(Sample):
         log_odds = Linear.of([(index, self.series_matrix)])
         mixture = ZeroUnits(log_odds, self.all_zero, self.spec.family.has_zeros)
         return [*levels[:inside], replace(own, mixture=mixture), *levels[inside:]]
+
+    @cached_property
+    def _twins(self) -> Array | None:
+        """Each subject's first copy. Those with only zeros are often alike, and costly."""
+        twins, seen = np.arange(self.units.max() + 1), dict[bytes, int]()
+        empty = np.flatnonzero(np.bincount(self.units, ~self.spec.family.is_zero(self.y)) == 0)
+        rows, owner = rows_of(self.units, empty)
+        groups = [level.units for level in self.nesting.levels]
+        groups += [self.series] if self.mixture else []
+        columns = [self.x, self.y, *self.matrices.values(), *self.nesting.matrices]
+        table = np.column_stack([each[rows] for each in columns])
+        codes = np.column_stack([each[rows] for each in groups])
+        starts = np.searchsorted(owner, np.arange(len(empty) + 1))
+        for subject, own in zip(empty, starmap(slice, pairwise(starts)), strict=True):
+            key = table[own].tobytes() + (codes[own] - codes[own].min(axis=0)).tobytes()
+            twins[subject] = seen.setdefault(key, subject)
+        return twins if len(seen) < len(empty) else None
 
     @cached_property
     def only_zeros(self) -> Array:

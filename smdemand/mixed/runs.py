@@ -60,7 +60,7 @@ class Run(Ascent):
         self._releases, self._repivoted = 0, False
         self.fit: Fit | None = None
         self.rough = self.roughly(max((other.prospect for other in others), default=-np.inf))
-        self.is_rough = False
+        self.is_rough, self._values = False, []
         self.prospect: float = -np.inf if self.gave_up else self.rough.value
         """The value at which the rough stage ended, if that may be near a maximum."""
 
@@ -91,8 +91,10 @@ class Run(Ascent):
         seen = any(other.is_degenerate for other in self.others if other is not self)
         has_shared = any(other.layout.renamed for other in self.others if other is not self)
         patience = _DEGENERATE_STEPS[seen]
+        # Rough rules can hide a gain, so only refined ones show that a search is idle.
+        is_idle = len(values) > _IDLE_STEPS and values[-1] < values[-_IDLE_STEPS] + TIE
         return (
-            (len(values) > _IDLE_STEPS and values[-1] < values[-_IDLE_STEPS] + TIE)
+            (is_idle and not (self.is_rough and self.integrated))
             or sum(self._degenerate[-patience:]) == patience
             or any(self._is_near(evaluation, end) for end in self._ends())
             or (self.pauses and problem.stepping.is_step(layout, theta))

@@ -2,7 +2,7 @@
 
 python tests/benchmarks/real_convergence.py [FIRST_SEED LAST_SEED [N_JOBS [CSV]]]
 
-Seeds below 2,100 were used in tuning. Times are processor seconds on one core. A restart and a
+Seeds below 2,600 were used in tuning. Times are processor seconds on one core. A restart and a
 nested model challenge each fit that took under a second, and every fifth of the others.
 """
 
@@ -59,7 +59,7 @@ def report(runs):
 
 
 if __name__ == "__main__":
-    first, last, n_jobs = [*map(int, sys.argv[1:4]), *[2100, 2600, -1][len(sys.argv[1:4]) :]]
+    first, last, n_jobs = [*map(int, sys.argv[1:4]), *[2600, 3100, -1][len(sys.argv[1:4]) :]]
     rows = []
     for row in Parallel(n_jobs, return_as="generator")(map(delayed(run), range(first, last))):
         rows.append(row)

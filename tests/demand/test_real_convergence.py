@@ -1,6 +1,7 @@
 """A quick sample of the convergence run on real data, and the limit on a fit's work."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from real_studies import relabelled, rival_gains, study
 from simulated import restart
@@ -64,6 +65,34 @@ def test_a_nested_hurdle_on_a_few_real_people_converges(cell):
     res = smd.demand("y ~ price", relabelled(cell, 0), **args).fit()
     assert res.converged
     assert res.integration_error < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [11, 18])
+def test_people_who_never_buy_do_not_stop_a_nested_censored_fit(seed):
+    args = {"q0": "~ label", "alpha": "~ label", "re": "id/condition", "censor": 0.5}
+    frame = relabelled("between id/condition 40 censored", seed)
+    assert smd.demand("y ~ price", frame, **args).fit().converged
+
+
+@pytest.mark.parametrize("re", ["id", "id/condition"])
+def test_one_person_with_only_zeros_stands_for_those_who_are_alike(re, monkeypatch):
+    frame = relabelled("between id/condition 15 censored", 0)
+    never = frame[frame.id == frame.id.iloc[0]].assign(y=0.0)
+    others = [never.assign(id=-i, label="ab"[i % 2]) for i in range(1, 5)]
+    others += [never.assign(id=-5).iloc[1:], never.assign(id=-6, price=2 * never.price)]
+    frame = pd.concat([frame, *others], ignore_index=True)
+    args = {"q0": "~ label", "re": re, "censor": 0.5, "k": 2}
+    model = smd.demand("y ~ price", frame, **args)
+    assert model.problem._twins[:6].tolist() == [0, 1, 2, 3, 2, 3]
+    layout = model.problem.layout()
+    theta = model.problem.starts.theta(layout)
+    shared = model.problem.likelihood(layout)(theta)
+    monkeypatch.setattr(model.problem, "_twins", None)
+    each = model.problem.likelihood(layout)(theta)
+    np.testing.assert_allclose(shared.values, each.values, rtol=1e-9)
+    for one, other in zip(shared.derivatives(), each.derivatives(), strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-7, atol=1e-9)
 
 
 def test_a_step_in_one_products_answers_is_named_as_the_reason():
