@@ -118,7 +118,7 @@ class Problem(Sample):
         hierarchy = Hierarchy(cells, len(rows), coordinates, layout.size, levels, steps)
         if len(hierarchy.integrals) > 1 and not self.mixture and self.spec.family.has_zeros:
             # A series of zeros has a low level or a high rate, and which one varies by outer node.
-            hierarchy.integrals[-1].multimodal = self.only_zeros
+            hierarchy.integrals[-1].multimodal = self.only_zeros(self.innermost)
         if hierarchy.integrals:
             hierarchy.integrals[0].twins = self._twins
         if not (laplace and self.spec.blocks):
@@ -145,7 +145,7 @@ class Problem(Sample):
     def _twins(self) -> Array | None:
         """Each subject's first copy. Those with only zeros are often alike, and costly."""
         twins, seen = np.arange(self.units.max() + 1), dict[bytes, int]()
-        empty = np.flatnonzero(np.bincount(self.units, ~self.spec.family.is_zero(self.y)) == 0)
+        empty = np.flatnonzero(self.only_zeros(self.units))
         rows, owner = rows_of(self.units, empty)
         groups = [level.units for level in self.nesting.levels]
         groups += [self.series] if self.mixture else []
@@ -157,11 +157,6 @@ class Problem(Sample):
             key = table[own].tobytes() + (codes[own] - codes[own].min(axis=0)).tobytes()
             twins[subject] = seen.setdefault(key, subject)
         return twins if len(seen) < len(empty) else None
-
-    @cached_property
-    def only_zeros(self) -> Array:
-        """Whether each innermost unit has nothing but zeros."""
-        return np.bincount(self.innermost, ~self.spec.family.is_zero(self.y)) == 0
 
     @cached_property
     def ambiguous_share(self) -> float:

@@ -43,6 +43,10 @@ class Sample:
         self._check_designs()
         self._check_size()
 
+    def only_zeros(self, groups: Array) -> Array:
+        """Whether each group of rows has nothing but zeros."""
+        return np.bincount(groups, ~self.spec.family.is_zero(self.y)) == 0
+
     def _arrange_series(self, part: str, series: Array) -> None:
         spec, matrix = self.spec, self.matrices[part]
         if not constant_within(matrix, series).all():
@@ -59,7 +63,7 @@ class Sample:
             if constant_within(level.units, series) and constant_within(series, level.units):
                 series = level.units
         self.series, self.series_matrix = series, matrix[first_rows(series)]
-        self.all_zero = np.bincount(series, ~spec.family.is_zero(self.y)) == 0
+        self.all_zero = self.only_zeros(series)
         check_rank(
             f"{part}={spec.designs[part].formula!r}", self.series_matrix, spec.designs[part].names
         )
